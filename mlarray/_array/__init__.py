@@ -1,0 +1,1 @@
+"""`Buffer` and `MLArray`: a thin shell over a View."""

@@ -1,0 +1,163 @@
+"""NumPy's everyday methods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import attrgetter, methodcaller
+from typing import TYPE_CHECKING, Any, Protocol
+
+from numpy.typing import DTypeLike
+
+from mlarray._array.operators import Operators
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._device import DeviceLike, backend_of
+from mlarray._layout import ShapeLike
+from mlarray._operations import copying, indexing
+from mlarray._operations.dispatch import run, run_into
+
+if TYPE_CHECKING:
+    from mlarray._array.array import MLArray
+
+Axes = int | tuple[int, ...] | None
+
+
+class _Reduction(Protocol):
+    def __call__(
+        self, axis: Axes = None, *, keepdims: bool = False, out: MLArray | None = None, **more: Any
+    ) -> MLArray: ...
+
+
+def _reduction(name: str) -> _Reduction:
+    def method(self: Methods, axis: Axes = None, *, out: Any = None, **options: Any) -> Any:
+        if "ddof" in options:
+            options["correction"] = options.pop("ddof")
+        if axis is not None:
+            options["axis"] = axis
+        if out is None:
+            return run(self._wrap, name, (self,), options)
+        return run_into(self._wrap, name, (self,), options, 1, out, broadcasts=False)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"Return `mlarray.{name}` of this array, over `axis` or over all of it."
+    return method  # type: ignore[return-value]
+
+
+class Methods(Operators):
+    __slots__ = ()
+
+    all = _reduction("all")
+    any = _reduction("any")
+    argmax = _reduction("argmax")
+    argmin = _reduction("argmin")
+    max = _reduction("max")
+    mean = _reduction("mean")
+    min = _reduction("min")
+    prod = _reduction("prod")
+    std = _reduction("std")
+    sum = _reduction("sum")
+    var = _reduction("var")
+
+    def __len__(self) -> int:
+        if not (shape := self._view.array.shape):
+            raise TypeError("A 0-d array has no length.")
+        return shape[0]  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[MLArray]:
+        return (self._wrap(indexing.get(self._view, row)) for row in range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        equal: Any = self == value
+        return equal is not False and bool(equal.any())
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.assign(self._view, key, value)
+
+    @property
+    def T(self) -> MLArray:
+        """A view with the axes reversed."""
+        return self._wrap(self._view.derive(self._view.array.transpose()))
+
+    @property
+    def mT(self) -> MLArray:
+        """A view with the last two axes swapped."""
+        return self._wrap(self._view.follow(attrgetter("mT")))
+
+    @property
+    def real(self) -> MLArray:
+        """A view of the real part."""
+        return self._wrap(self._view.follow(attrgetter("real")))
+
+    @property
+    def imag(self) -> MLArray:
+        """The imaginary part."""
+        return run(self._wrap, "imag", (self,))  # type: ignore[no-any-return]
+
+    def transpose(self, *axes: Any) -> MLArray:
+        """Return a view with the axes in the given order, by default reversed."""
+        return self._wrap(self._view.follow(methodcaller("transpose", *axes)))
+
+    def squeeze(self, axis: Axes = None) -> MLArray:
+        """Return a view without axes of length one."""
+        return self._wrap(self._view.follow(methodcaller("squeeze", axis)))
+
+    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> MLArray:
+        """Return the elements in a new shape, read and placed in C or F `order`.
+
+        This is a view where the strides allow one. ``copy=False`` raises ValueError otherwise.
+        """
+        lengths = shape[0] if len(shape) == 1 else shape
+        return self._wrap(copying.reshape(self._view, lengths, order, copy))
+
+    def ravel(self, order: str = "C") -> MLArray:
+        """Return the elements as a contiguous vector, which is a view where possible."""
+        return self._wrap(convert(copying.reshape(self._view, -1, order, None), order="C"))
+
+    def flatten(self, order: str = "C") -> MLArray:
+        """Return a copy of the elements as a vector."""
+        return self.reshape(-1, order=order, copy=True)
+
+    def copy(self, order: str = "K") -> MLArray:
+        """Return a writable copy on the same device.
+
+        `order` is "C" or "F"; "A", which is F for an F-contiguous array and else C; or "K",
+        which keeps the order of the axes in memory.
+        """
+        view = self._view
+        return self._wrap(
+            convert(view, None, copying.resolve_order(view, order), None, True), order
+        )
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: str = "unsafe",
+        *,
+        copy: bool = True,
+        device: DeviceLike | None = None,
+    ) -> MLArray:
+        """Cast under NumPy's `casting` rule. Unlike ``dtype=``, this does not check values.
+
+        With ``copy=False``, this array itself is returned if nothing needs to change.
+        """
+        backend = None if device is None else backend_of(device)
+        view = copying.cast_to(self._view, dtype, order, casting, copy, backend)
+        return self if view is self._view else self._wrap(view, order)  # type: ignore[return-value]
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> MLArray:
+        """Return the array on `device`: itself if it is there, else a copy."""
+        if stream is not None:
+            raise ValueError("Work goes on the current stream. Make yours current, and omit it.")
+        view = convert(self._view, backend=backend_of(device))
+        return self if view is self._view else self._wrap(view)  # type: ignore[return-value]
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if getattr(value, "ndim", 0) or isinstance(value, list | tuple):
+            raise ValueError("fill takes one value. To write several, assign to x[...].")
+        copying.copy_to(self._view, value)
+
+    def tolist(self) -> Any:
+        """Return the values as nested lists of Python numbers."""
+        return convert(self._view, backend=HOST).array.tolist()

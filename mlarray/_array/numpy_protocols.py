@@ -1,0 +1,151 @@
+"""How NumPy's own functions reach an MLArray's device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, reduce
+from inspect import signature
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from mlarray._array.methods import Methods
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._interop.ingest import in_place, read
+from mlarray._operations.copying import copy_to
+from mlarray._operations.dispatch import Operands, Wrap, run, same_backend, wrap_result
+from mlarray._view import View, Viewer
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+_METADATA = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+# Device libraries check no indices and cross no devices, so ours stand in for these functions.
+# The number is how many arguments ours takes by position.
+_OURS = {"copyto": 2, "fill_diagonal": 2, "put": 3, "take": 2, "take_along_axis": 2}
+_UNCHECKED = {"at", "put_along_axis"}
+_WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+
+
+class NumpyProtocols(Methods):
+    __slots__ = ()
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(f"Array API {api_version!r} is not one of {', '.join(API_VERSIONS)}.")
+        import mlarray
+
+        return mlarray
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if hasattr(inputs[-1], "__dask_graph__"):
+            return NotImplemented
+        backend = self._view.backend
+        if backend is HOST and not options and method == "__call__":
+            return run(self._wrap, ufunc, inputs, options, len(inputs))
+        if method in _WRITERS:
+            in_place(inputs[0]).check_writable()
+        outs = options.get("out", ())
+        if backend is HOST:
+            result = _call_on_host(self._wrap, getattr(ufunc, method), inputs, options)
+        else:
+            options.pop("out", None)
+            where = options.pop("where", None) if outs and method == "__call__" else None
+            path = [ufunc.__name__] if method == "__call__" else [ufunc.__name__, method]
+            arity = len(inputs) if method in ("__call__", "outer") else 1
+            operands = Operands(inputs, options, arity, backend)
+            result = operands.call(self._wrap, _counterpart(backend, path))
+            for out, part in zip(outs, result if len(outs) > 1 else [result]):
+                _store(out, part, options.get("casting", "same_kind"), where)
+        if len(outs) > 1:
+            return tuple(part if out is None else out for out, part in zip(outs, result))
+        return outs[0] if outs else result
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        arguments: tuple[Any, ...],
+        options: Mapping[str, Any],
+    ) -> Any:
+        if any(hasattr(kind, "__dask_graph__") for kind in types):
+            return NotImplemented
+        if function in _METADATA:
+            return function(*map(_stand_in, arguments), **options)
+        backend, name = self._view.backend, function.__name__
+        parameters = _parameters(function)
+        given = {**dict(zip(parameters, arguments)), **options}
+        out = given.get("out")
+        if backend is HOST and name != "copyto":
+            result = _call_on_host(self._wrap, function, arguments, options)
+            return result if out is None else out
+        in_place_anyway = name == "nan_to_num" and not given.get("copy", True)
+        if name in _WRITERS or in_place_anyway or given.get("overwrite_input"):
+            in_place(given[parameters[0]]).check_writable()
+        given.pop("out", None)
+        if name in _OURS:
+            first = [given.pop(parameter) for parameter in parameters[: _OURS[name]]]
+            result = getattr(self.__array_namespace__(), name)(*first, **given)
+        else:
+            if "out" in parameters[: len(arguments)]:
+                arguments = arguments[: parameters.index("out")]
+            named = {key: given[key] for key in given.keys() - parameters[: len(arguments)]}
+            path = [*function.__module__.split(".")[1:], name]
+            result = Operands(arguments, named, 0, backend).call(
+                self._wrap, _counterpart(backend, path)
+            )
+        _store(out, result, "same_kind", None)
+        return result if out is None else out
+
+
+def _call_on_host(
+    wrap: Wrap, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]
+) -> Any:
+    """Call NumPy itself. Its own arrays pass through untouched, since it may write to them."""
+
+    def unwrap(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(unwrap, value))
+        if not isinstance(value, Viewer):
+            return value
+        views.append(same_backend(HOST, value._view))
+        return value._view.array
+
+    views: list[View] = []
+    result = function(*unwrap(arguments), **{key: unwrap(options[key]) for key in options})
+    return wrap_result(wrap, result, HOST, views)
+
+
+def _counterpart(backend: Backend, path: list[str]) -> Callable[..., Any]:
+    """Return the device library's version of the NumPy function at `path`."""
+    found: Any = reduce(lambda parent, name: getattr(parent, name, None), path, backend.library)
+    if found is None or path[-1] in _UNCHECKED:
+        raise TypeError(
+            f"numpy.{'.'.join(path)} cannot run on {backend.device}. "
+            "Move the arrays first, with to_device('cpu')."
+        )
+    return found  # type: ignore[no-any-return]
+
+
+def _store(out: Any, result: Any, casting: str, where: Any) -> None:
+    if out is not None:
+        copy_to(convert(read(out), copy=False), result, casting, where, "out=")
+
+
+def _stand_in(value: Any) -> Any:
+    """Return a NumPy array with an MLArray's shape and dtype, and no memory to speak of."""
+    if not isinstance(value, Viewer):
+        return value
+    return np.broadcast_to(np.empty((), value._view.array.dtype), value._view.array.shape)
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    """Return the names of the parameters that can be passed by position."""
+    try:
+        parameters = signature(function).parameters.values()
+    except ValueError:  # before NumPy 2.4, functions written in C have no signature
+        return ["dst", "src", "casting", "where"] if function in (np.copyto, np.putmask) else []
+    return [item.name for item in parameters if item.kind <= item.POSITIONAL_OR_KEYWORD]

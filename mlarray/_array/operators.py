@@ -1,0 +1,149 @@
+"""MLArray's operators and scalar conversions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._interop.recognise import is_array
+from mlarray._operations.copying import copy_to
+from mlarray._operations.dispatch import SCALARS, run
+from mlarray._view import View, Viewer
+
+if TYPE_CHECKING:
+    from mlarray._array.array import MLArray
+
+Unary: TypeAlias = Callable[[Any], "MLArray"]
+Binary: TypeAlias = Callable[[Any, Any], "MLArray"]
+
+_NO_OPTIONS: dict[str, Any] = {}
+
+
+def _accepts(other: object) -> bool:
+    if isinstance(other, Viewer) or type(other) in SCALARS:
+        return True
+    if getattr(other, "__array_ufunc__", True) is None or hasattr(other, "__dask_graph__"):
+        return False  # it wants to handle the operation itself
+    return isinstance(other, list | tuple | int | float | complex) or is_array(other)
+
+
+def _unary(function: Callable[[Any], Any]) -> Unary:
+    def method(self: Operators) -> Any:
+        return run(self._wrap, function, (self,))
+
+    return method
+
+
+def _binary(function: Callable[[Any, Any], Any]) -> Binary:
+    def method(self: Operators, other: Any) -> Any:
+        if not _accepts(other):
+            return NotImplemented
+        return run(self._wrap, function, (self, other), _NO_OPTIONS, 2)
+
+    return method
+
+
+def _arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
+    """Return an operator's plain, reflected and in-place methods."""
+    function, update = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+
+    def reflected(self: Operators, other: Any) -> Any:
+        if not _accepts(other):
+            return NotImplemented
+        return run(self._wrap, function, (other, self), _NO_OPTIONS, 2)
+
+    def in_place(self: Operators, other: Any) -> Any:
+        if not _accepts(other):
+            return NotImplemented
+        view = self._view
+        view.check_writable()
+        if view.backend is HOST or view.backend.takes_out(view.backend.library.add):
+            run(_discard, update, (self, other), _NO_OPTIONS, 2)
+        else:  # for NumPy's casting and overlap rules
+            result = run(self._wrap, function, (self, other), _NO_OPTIONS, 2)
+            if result.shape != view.array.shape:
+                raise ValueError(
+                    f"A result of shape {result.shape} does not fit {view.array.shape}."
+                )
+            copy_to(view, result, "same_kind")
+        return self
+
+    return _binary(function), reflected, in_place
+
+
+def _discard(view: View) -> None:
+    pass
+
+
+class Operators(Viewer):
+    __slots__ = ()
+
+    @staticmethod
+    def _wrap(view: View, order: str | None = None) -> MLArray:
+        raise NotImplementedError  # MLArray supplies it
+
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __and__, __rand__, __iand__ = _arithmetic("and")
+    __or__, __ror__, __ior__ = _arithmetic("or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift")
+
+    __eq__ = _binary(operator.eq)  # type: ignore[assignment]
+    __ne__ = _binary(operator.ne)  # type: ignore[assignment]
+    __lt__ = _binary(operator.lt)
+    __le__ = _binary(operator.le)
+    __gt__ = _binary(operator.gt)
+    __ge__ = _binary(operator.ge)
+
+    __neg__ = _unary(operator.neg)
+    __pos__ = _unary(operator.pos)
+    __abs__ = _unary(operator.abs)
+    __invert__ = _unary(operator.invert)
+
+    def item(self) -> Any:
+        """Return the only element as a Python number, waiting for pending work."""
+        view = self._view
+        if view.array.size != 1:
+            raise ValueError(f"item() needs exactly one element, but there are {view.array.size}.")
+        return (view if view.allocation is None else convert(view, backend=HOST)).array.item()
+
+    def _scalar(self) -> Any:
+        if self._view.array.ndim:
+            raise TypeError(
+                f"Only a 0-d array is a number, and this has shape {self._view.array.shape}. "
+                "Index it, or use item()."
+            )
+        return self.item()
+
+    def __bool__(self) -> bool:
+        if (size := self._view.array.size) != 1:
+            raise ValueError(f"The truth of {size} elements is ambiguous. Use any() or all().")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        if self._view.array.dtype.kind not in "iu":
+            raise TypeError(f"Only an integer array is an index, not {self._view.array.dtype}.")
+        return int(self._scalar())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else str(self)

@@ -1,0 +1,185 @@
+"""What a backend supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from mlarray._device import Device
+from mlarray._dtypes import SUPPORTED, DType
+from mlarray._layout import Shape
+
+Native: TypeAlias = Any
+"""An array of the backend's own library: NumPy, CuPy or dpnp."""
+Stream: TypeAlias = Any
+"""A CUDA stream or SYCL queue. Objects for one stream compare equal and keep it alive."""
+Event: TypeAlias = Any
+MemoryKind: TypeAlias = Literal["device", "shared", "pinned"]
+
+
+class MemoryInfo(NamedTuple):
+    """Bytes on a device. A figure that its allocator does not know is None."""
+
+    used: int | None = None
+    peak: int | None = None
+    cached: int | None = None
+
+
+class Backend(ABC):
+    """One device's memory and array library.
+
+    Whatever allocates or computes is called inside `activate`.
+    """
+
+    device: Device
+    library: ModuleType
+    """The NumPy-like module."""
+    array_type: type
+    dtypes: frozenset[DType] = SUPPORTED
+    placement: Mapping[str, Any] = {}
+    """The keywords that make the library create an array on this device."""
+
+    @property
+    @abstractmethod
+    def namespace(self) -> ModuleType:
+        """The library's Array API namespace."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The hardware and the allocator, for ``python -m mlarray``."""
+
+    @property
+    def sparse(self) -> ModuleType:
+        """The module that resembles `scipy.sparse`."""
+        raise TypeError(
+            f"{self.device} has no support for sparse data. Pass dense data, or use device='cpu'."
+        )
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """Return the Array API function with a dotted name, such as ``linalg.solve``."""
+        found: Any = reduce(getattr, name.split("."), self.namespace)
+        return found  # type: ignore[no-any-return]
+
+    def takes_out(self, function: Callable[..., Any]) -> bool:
+        """Say whether `function` treats ``out=`` as NumPy's ufuncs do, overlap included."""
+        return False
+
+    def activate(self) -> AbstractContextManager[Any]:
+        """Make this device and its allocator current, and restore the caller's on exit."""
+        return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Block until all work on the device is done."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
+        """Return uninitialised bytes as a flat uint8 array, or raise MemoryError."""
+
+    @abstractmethod
+    def from_pointer(self, address: int, nbytes: int, owner: object) -> Native:
+        """Return existing memory as a flat uint8 array, which keeps `owner` alive."""
+
+    @abstractmethod
+    def restride(
+        self, array: Native, shape: Shape, dtype: DType, strides: Shape, offset: int = 0
+    ) -> Native:
+        """View the memory `offset` bytes past `array`'s first element. Nothing is validated."""
+
+    @abstractmethod
+    def address(self, array: Native) -> int:
+        """Return the address of the first element."""
+
+    @abstractmethod
+    def owner(self, array: Native) -> object:
+        """Return the object that holds `array`'s memory. It is the same object for its views."""
+
+    @abstractmethod
+    def block_size(self, array: Native) -> int:
+        """Return the bytes that `array` keeps allocated, less any spent on alignment."""
+
+    def memory_kind(self, array: Native) -> MemoryKind:
+        return "device"
+
+    def memory_info(self) -> MemoryInfo:
+        return MemoryInfo()
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give cached blocks back to the driver."""
+
+    @abstractmethod
+    def random_state(self, seed: int | None) -> Any:
+        """Return a new generator with the methods of `numpy.random.RandomState`."""
+
+
+class AsyncBackend(Backend):
+    """A device that runs work on streams, behind the host's back."""
+
+    forked = False
+    """Set in a child process, where the parent's runtime is unusable."""
+
+    @abstractmethod
+    def current_stream(self) -> Stream:
+        """Return the stream that the library queues work on."""
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        """Make current a stream that runs beside the caller's, where the library can."""
+        return nullcontext()
+
+    @abstractmethod
+    def record(self, stream: Stream, *, timed: bool = False) -> Event:
+        """Return an event that completes with the work queued on `stream` so far."""
+
+    @abstractmethod
+    def wait(self, stream: Stream, event: Event) -> None:
+        """Hold later work on `stream` until `event` completes. The host goes on."""
+
+    @abstractmethod
+    def finish(self, event: Event) -> None:
+        """Block the host until `event` completes."""
+
+    @abstractmethod
+    def is_idle(self, stream: Stream) -> bool:
+        """Say whether all work queued on `stream` is done."""
+
+    @abstractmethod
+    def elapsed(self, start: Event, end: Event) -> float:
+        """Return the seconds between two finished, timed events."""
+
+    @abstractmethod
+    def is_pinned(self, address: int) -> bool:
+        """Say whether the device reaches the host memory at `address` at full speed."""
+
+    @abstractmethod
+    def copy_bytes(self, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy between host or device addresses. The caller keeps both alive."""
+
+    @abstractmethod
+    def convert(self, target: Native | None, source: Native, rules: int) -> bool:
+        """Copy and cast `source` into `target`, and say whether its values obey `rules`.
+
+        The arrays have one shape, any strides and no overlap. With no `target`, only check.
+        This blocks only if there are rules, which are those of `mlarray._rules`.
+        """
+
+    @abstractmethod
+    def adopt(self, array: Native) -> tuple[Native, Stream]:
+        """Return a view of a caller's array for our work, and the stream of its pending work."""
+
+    @abstractmethod
+    def dlpack_stream(self) -> Any:
+        """Return the current stream as the ``stream=`` of ``__dlpack__``."""
+
+    @abstractmethod
+    def from_capsule(self, capsule: object) -> Native:
+        """Consume a DLPack capsule that was made for `dlpack_stream`."""
+
+    @abstractmethod
+    def to_capsule(self, array: Native, stream: Any, max_version: tuple[int, int] | None) -> Any:
+        """Export through DLPack, ordering the consumer's `stream` after the current one."""
+
+    @abstractmethod
+    def consumer_stream(self, stream: Any) -> Stream | None:
+        """Return the stream that a ``__dlpack__`` caller names, or None if it cannot be held."""

@@ -1,0 +1,225 @@
+"""SYCL devices: dpnp arrays in unified shared memory, on each device's default queue."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cached_property
+from importlib import import_module, metadata
+from types import ModuleType
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpnp
+import dpnp.tensor
+import numpy as np
+from dpctl.utils import SequentialOrderManager
+
+from mlarray._backends.base import AsyncBackend, Event, MemoryKind, Native, Stream
+from mlarray._backends.host import HOST
+from mlarray._backends.registry import fork_error
+from mlarray._device import Device
+from mlarray._dtypes import BYTE, SUPPORTED, DType
+from mlarray._layout import Shape, axes_by_stride, extent, slabs
+from mlarray._rules import violations
+
+_USM_TYPES = {
+    "device": dpctl.memory.MemoryUSMDevice,
+    "shared": dpctl.memory.MemoryUSMShared,
+    "pinned": dpctl.memory.MemoryUSMHost,
+}
+_KINDS: dict[str, MemoryKind] = {"device": "device", "shared": "shared", "host": "pinned"}
+_CHECK_SIZE = 1 << 24  # elements checked at once, which bounds the masks
+
+
+def device_count() -> int:
+    # Intel's wheel of its CPU runtime registers a placeholder path, so nothing would find it.
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("intel-opencl-rt") or ():
+            if file.name == "libintelocl.so":
+                os.environ.setdefault("OCL_ICD_FILENAMES", os.path.realpath(str(file.locate())))
+    return len(dpctl.get_devices())
+
+
+def current_index() -> int:
+    return 0
+
+
+def create(index: int) -> "SyclBackend":
+    return SyclBackend(index)
+
+
+def index_of(array: Native) -> int:
+    """Return the index of the root device that holds `array`."""
+    return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
+
+
+def from_interface(exporter: object) -> Native:
+    """View an object that has ``__sycl_usm_array_interface__``."""
+    return dpnp.tensor.asarray(exporter, copy=False)
+
+
+class _Memory:
+    """Shows dpctl a range of bytes, and holds their owner."""
+
+    def __init__(self, address: int, nbytes: int, owner: object, queue: Stream) -> None:
+        self.owner = owner
+        self.__sycl_usm_array_interface__ = {
+            "version": 1,
+            "shape": (nbytes,),
+            "strides": None,
+            "typestr": "|u1",
+            "data": (address, True),
+            "syclobj": queue,
+        }
+
+
+class SyclBackend(AsyncBackend):
+    library = dpnp
+    array_type = dpnp.ndarray
+
+    def __init__(self, index: int) -> None:
+        self.device = Device(f"sycl:{index}")
+        self._hardware = dpctl.get_devices()[index]
+        # dpnp's own queue, so that our results mix with the caller's arrays.
+        self.queue = dpnp.get_normalized_queue_device(device=self._hardware)
+        self.placement = {"device": self.queue}
+        absent = "" if self._hardware.has_aspect_fp16 else "e"
+        absent += "" if self._hardware.has_aspect_fp64 else "dD"
+        self.dtypes = frozenset(dtype for dtype in SUPPORTED if dtype.char not in absent)
+
+    @property
+    def namespace(self) -> ModuleType:
+        return import_module("dpnp")
+
+    @property
+    def description(self) -> str:
+        return f"{self._hardware.name.strip()}, unified shared memory from dpctl"
+
+    def activate(self) -> AbstractContextManager[Any]:
+        if self.forked:
+            raise fork_error("sycl")
+        return nullcontext()
+
+    def synchronize(self) -> None:
+        self.queue.wait()
+
+    def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
+        try:
+            block = _USM_TYPES[memory](max(nbytes, 1), queue=self.queue, alignment=64)
+        except dpctl.memory.USMAllocationError:
+            raise MemoryError(f"Cannot allocate {nbytes:,} bytes on {self.device}.") from None
+        return self._view(block, (nbytes,), BYTE, (1,), 0)
+
+    def from_pointer(self, address: int, nbytes: int, owner: object) -> Native:
+        if not nbytes:
+            return self.allocate(0, "device")
+        block = dpctl.memory.as_usm_memory(_Memory(address, nbytes, owner, self.queue))
+        return self._view(block, (nbytes,), BYTE, (1,), 0)
+
+    def restride(
+        self, array: Native, shape: Shape, dtype: DType, strides: Shape, offset: int = 0
+    ) -> Native:
+        block, start = array.get_array().usm_data, self.address(array) + offset
+        if (start - block._pointer) % dtype.itemsize:  # dpnp counts offsets in elements
+            low, high = extent(shape, strides, dtype.itemsize)
+            block = self.from_pointer(start + low, high - low, array).get_array().usm_data
+        return self._view(block, shape, dtype, strides, start - block._pointer)
+
+    def _view(self, block: Any, shape: Shape, dtype: DType, strides: Shape, offset: int) -> Native:
+        size = dtype.itemsize
+        steps = None if 0 in shape or not shape else tuple([step // size for step in strides])
+        offset = 0 if 0 in shape else offset // size
+        tensor = dpnp.tensor.usm_ndarray(shape, dtype, strides=steps, buffer=block, offset=offset)
+        return dpnp.ndarray._create_from_usm_ndarray(tensor)
+
+    def address(self, array: Native) -> int:
+        return int(array.get_array()._pointer)
+
+    def owner(self, array: Native) -> object:
+        return array.get_array().usm_data
+
+    def block_size(self, array: Native) -> int:
+        return int(array.get_array().usm_data.nbytes)
+
+    def memory_kind(self, array: Native) -> MemoryKind:
+        return _KINDS[array.usm_type]
+
+    def random_state(self, seed: int | None) -> Any:
+        if seed is None:  # dpnp would draw one from NumPy's global generator
+            seed = int(np.random.SeedSequence().generate_state(1)[0])
+        return dpnp.random.RandomState(seed, sycl_queue=self.queue)
+
+    def current_stream(self) -> Stream:
+        return self.queue
+
+    @cached_property
+    def _timing_queue(self) -> Stream:
+        return dpctl.SyclQueue(self.queue.sycl_context, self._hardware, property="enable_profiling")
+
+    def record(self, stream: Stream, *, timed: bool = False) -> Event:
+        # Queues are out of order: dpnp sequences its work through these events alone.
+        pending = SequentialOrderManager[stream].submitted_events
+        return (self._timing_queue if timed else stream).submit_barrier(pending)
+
+    def wait(self, stream: Stream, event: Event) -> None:
+        SequentialOrderManager[stream].add_event_pair(event, event)
+
+    def finish(self, event: Event) -> None:
+        event.wait()
+
+    def is_idle(self, stream: Stream) -> bool:
+        pending = SequentialOrderManager[stream].submitted_events
+        return all(event.execution_status == dpctl.event_status_type.complete for event in pending)
+
+    def elapsed(self, start: Event, end: Event) -> float:
+        return float(end.profiling_info_end - start.profiling_info_end) * 1e-9
+
+    def is_pinned(self, address: int) -> bool:
+        try:
+            dpctl.memory.as_usm_memory(_Memory(address, 1, None, self.queue))
+        except ValueError:
+            return False
+        return True
+
+    def copy_bytes(self, target: int, source: int, nbytes: int) -> None:
+        # dpctl takes a bare address only as a buffer; the host never reads through these.
+        ends = [HOST.from_pointer(address, nbytes, None) for address in (target, source)]
+        pending = SequentialOrderManager[self.queue].submitted_events
+        self.wait(self.queue, self.queue.memcpy_async(*ends, nbytes, pending))
+
+    def convert(self, target: Native | None, source: Native, rules: int) -> bool:
+        dtype = source.dtype if target is None else target.dtype
+        if rules:
+            for region in slabs(source.shape, axes_by_stride(source.strides), _CHECK_SIZE):
+                if any(mask.any() for _, mask in violations(dpnp, source[region], dtype, rules)):
+                    return False
+        if target is not None:
+            target.get_array()[...] = source.get_array()
+        return True
+
+    def adopt(self, array: Native) -> tuple[Native, Stream]:
+        tensor = dpnp.get_usm_ndarray(array)
+        queue = tensor.sycl_queue
+        if queue.sycl_context != self.queue.sycl_context:
+            raise ValueError(
+                f"The array belongs to another SYCL context than {self.device}, so its memory "
+                "cannot be shared. Move it to the root device first, with its to_device method."
+            )
+        ours = tensor[...] if queue == self.queue else tensor.to_device(self.queue)
+        return dpnp.ndarray._create_from_usm_ndarray(ours), queue
+
+    def dlpack_stream(self) -> Any:
+        return self.queue
+
+    def from_capsule(self, capsule: object) -> Native:
+        # The producer put a barrier on the queue, which dpnp's events must come to know.
+        self.wait(self.queue, self.queue.submit_barrier())
+        return self.adopt(dpnp.tensor._dlpack.from_dlpack_capsule(capsule))[0]
+
+    def to_capsule(self, array: Native, stream: Any, max_version: tuple[int, int] | None) -> Any:
+        # A barrier on the consumer's queue would not hold back work that names its own events.
+        self.finish(self.record(self.queue))
+        return array.__dlpack__(stream=stream, max_version=max_version)
+
+    def consumer_stream(self, stream: Any) -> Stream | None:
+        return self.queue if stream is None else stream

@@ -1,0 +1,72 @@
+"""Casting and checking one host tile, by the fastest route to the verdict of `_rules`."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlarray._rules import EXACT, FINITE, NO_INFINITY, NO_NAN, NO_NEGATIVE, applicable
+
+Array: TypeAlias = NDArray[Any]
+
+_TINY = 4096  # elements
+
+
+def obeys(values: Array, rules: int) -> bool:
+    """Say whether `values` obey the applicable `rules`, other than EXACT."""
+    if rules & FINITE == FINITE:
+        finite = np.isfinite(values)
+        # A search of the bytes is a microsecond quicker than a reduction, but holds the GIL.
+        if 0 in finite.tobytes("A") if finite.size < _TINY else not finite.all():
+            return False
+    elif (rules & NO_INFINITY and np.isinf(values).any()) or (
+        rules & NO_NAN and np.isnan(values).any()
+    ):
+        return False
+    return not (rules & NO_NEGATIVE and (values < 0).any())
+
+
+def cast(target: Array, source: Array, rules: int) -> bool:
+    """Copy `source` into `target`, and say whether it obeys the applicable `rules`."""
+    if not rules & EXACT:
+        target[...] = source
+    elif not _cast_exactly(target, source):
+        return False
+    # The target is in cache by now, but a tiny negative value may have rounded to zero.
+    return rules <= EXACT or obeys(source if rules & NO_NEGATIVE else target, rules)
+
+
+@np.errstate(over="raise", invalid="ignore", under="ignore")
+def _cast_exactly(target: Array, source: Array) -> bool:
+    kind = target.dtype.kind
+    if kind != "c" and source.dtype.kind == "c":
+        if source.imag.any():
+            return False
+        source = source.real
+    try:
+        target[...] = source  # the processor flags a float's overflow at no cost
+    except FloatingPointError:
+        return False
+    if kind in "fc" or not source.size:
+        return True
+    # Some processors saturate, and the largest 64-bit integer equals the float just past it.
+    saturates = target.itemsize == 8 and source.dtype.kind == "f"
+    if saturates and float(source.max()) >= np.iinfo(target.dtype).max + 1:
+        return False
+    return bool((target == source).all())
+
+
+def cast_with_gaps(target: Array, source: Array, missing: Array | None, rules: int) -> bool:
+    """Like `cast` for any `rules`, writing NaN where `missing` is set."""
+    needed = applicable(rules, source.dtype, target.dtype)
+    if missing is None or not missing.any():
+        return cast(target, source, needed)
+    if rules & NO_NAN or target.dtype.kind not in "fc":
+        return False
+    # What lies under a gap is arbitrary, and must not count against the data.
+    if not cast(target, source, needed):
+        filled = np.where(missing, source.dtype.type(0), source)
+        if not cast(target, filled, needed):
+            return False
+    np.copyto(target, np.nan, where=missing)
+    return True

@@ -1,0 +1,229 @@
+"""The engine's entry points: `convert` plans and makes an array, `copy_into` fills one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert import staging, trace
+from mlarray._convert.cast import cast
+from mlarray._convert.deferred import Deferred, Piece
+from mlarray._convert.faults import first_fault
+from mlarray._convert.tiles import SMALL, copy_host, scan_host
+from mlarray._dtypes import DType, choose
+from mlarray._layout import axes_by_stride, axes_of, nearest_order, slabs
+from mlarray._rules import EXACT, applicable
+from mlarray._view import View, Working, allocate, host_view
+
+Source: TypeAlias = View | Deferred
+
+_SEARCH_SIZE = 1 << 18
+
+
+class Fresh(View):
+    """A private copy that reading a foreign object had to make, and that need not be made again."""
+
+    __slots__ = ("reason",)
+
+    reason: str
+
+    @staticmethod
+    def made_by(make: Callable[[], View], reason: str) -> Fresh:
+        started = perf_counter()
+        view = make()
+        if trace.active.get():
+            trace.record(view.backend, view, reason, started)
+        fresh = Fresh(view.array, view.backend, None, view.readonly, view.allocation)
+        fresh.reason = reason
+        return fresh
+
+
+def convert(
+    source: Source,
+    dtype: Any = None,
+    order: str | None = None,
+    backend: Backend | None = None,
+    copy: bool | None = None,
+    rules: int = EXACT,
+    reason: str = "",
+) -> View:
+    """Return `source` with a dtype, order and backend, sharing its memory or copying it once.
+
+    Parameters
+    ----------
+    dtype : dtype, tuple of dtypes or None
+    order : {"C", "F", "A", None}
+        "A" takes either of C and F. None takes any strides, and a copy keeps the axis order.
+    backend : Backend, optional
+        By default the source's own.
+    copy : bool, optional
+        True always copies, and False raises rather than copy.
+    rules : int
+        What the values must obey, whether or not they are copied.
+    reason : str
+        A cause for copying that only the caller knows. It forces a copy.
+    """
+    if not isinstance(source, View):
+        return _assemble(source, dtype, order, backend or HOST, copy, rules)
+    array, home = source.array, source.backend
+    backend = backend or home
+    found = array.dtype
+    dtype = choose(found, dtype, backend.dtypes)
+    if type(source) is Fresh:
+        if copy is False:
+            raise _refusal(source.reason)
+        source, copy = source.derive(array), None
+    if dtype == found and backend is home and not (copy or reason) and _suits(source, order):
+        if rules > EXACT and not scan(source, rules):
+            raise first_fault(_pieces(source), dtype, rules)
+        return source
+    if copy is False:
+        raise _refusal(_explain(source, dtype, order, backend, reason))
+
+    started = perf_counter() if trace.active.get() else None
+    wanted = nearest_order(array.shape, array.strides) if order == "A" else order
+    if backend is HOST and home is HOST and array.nbytes < SMALL:
+        copied = np.empty(array.shape, dtype, wanted) if wanted else np.empty_like(array, dtype)  # type: ignore[call-overload]
+        obeyed = cast(copied, array, applicable(rules, found, dtype))
+        result = host_view(copied)
+    else:
+        axes = axes_of(wanted, array.ndim) if wanted else axis_order(array)
+        result = allocate(backend, array.shape, dtype, axes)
+        obeyed = execute(result, source, rules)
+    if not obeyed:
+        del result  # a traceback would hold it
+        raise first_fault(_pieces(source), dtype, rules)
+    if started is not None:
+        trace.record(home, result, _explain(source, dtype, order, backend, reason), started)
+    return result
+
+
+def copy_into(target: View, source: View, reason: str) -> None:
+    """Copy, with NumPy's unsafe casting, between arrays of one shape that do not overlap."""
+    started = perf_counter()
+    execute(target, source, 0)
+    if trace.active.get():
+        trace.record(source.backend, target, reason, started)
+
+
+def fill(target: View, value: Any) -> None:
+    """Set every element to `value`, a 0-d NumPy array of the target's dtype."""
+    array = target.array
+    if target.backend is HOST:
+        copy_host(array, np.broadcast_to(value, array.shape) if array.nbytes >= SMALL else value, 0)
+    elif array.size:
+        with Working(target.backend, target):
+            array.fill(value.item())
+
+
+def scan(view: View, rules: int) -> bool:
+    """Say whether the values obey `rules`."""
+    array = view.array
+    rules = applicable(rules, array.dtype, array.dtype)
+    if not rules or not array.size:
+        return True
+    backend: Any = view.backend
+    if backend is HOST:
+        return scan_host(array, rules)
+    with Working(backend, view):
+        return bool(backend.convert(None, array, rules))
+
+
+def _suits(view: View, order: str | None) -> bool:
+    flags = view.array.flags
+    if view.backend is HOST and not flags.aligned:
+        return False
+    if order is None:
+        return True
+    return bool((order != "F" and flags.c_contiguous) or (order != "C" and flags.f_contiguous))
+
+
+def axis_order(array: Any) -> Sequence[int]:
+    """Return the axes, slowest first, of a copy that keeps `array`'s layout."""
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return axes_of("C" if array.flags.c_contiguous else "F", array.ndim)
+    if 0 in array.strides:
+        return axes_of(nearest_order(array.shape, array.strides), array.ndim)
+    return axes_by_stride(array.strides)
+
+
+def execute(target: View, source: View, rules: int) -> bool:
+    """Copy between any two devices, untraced, and say whether the values obey `rules`."""
+    into, array = target.array, source.array
+    backend: Any = target.backend
+    if not array.size:
+        return True
+    if backend is not source.backend:
+        if source.backend is HOST:
+            return staging.upload(target, array, rules)
+        if backend is HOST:
+            return staging.download(into, source, rules)
+        return staging.relay(target, source, rules)
+    rules = applicable(rules, array.dtype, into.dtype)
+    if backend is HOST:
+        return copy_host(into, array, rules)
+    with Working(backend, target, source):
+        return bool(backend.convert(into, array, rules))
+
+
+def _assemble(
+    source: Deferred,
+    dtype: Any,
+    order: str | None,
+    backend: Backend,
+    copy: bool | None,
+    rules: int,
+) -> View:
+    if copy is False:
+        raise _refusal(source.reason)
+    started = perf_counter()
+    dtype = choose(source.dtype, dtype, backend.dtypes)
+    axes = axes_of(order if order in ("C", "F") else source.order, len(source.shape))
+    result = allocate(backend, source.shape, dtype, axes)
+    if result.array.size and not (
+        source.write(result.array, rules)
+        if backend is HOST
+        else staging.upload(result, source, rules)
+    ):
+        del result  # a traceback would hold it
+        error = first_fault(source.pieces(), dtype, rules)
+        error.column = source.column_at(error.position)
+        raise error
+    if trace.active.get():
+        trace.record(HOST, result, source.reason, started)
+    return result
+
+
+def _pieces(view: View) -> Iterator[Piece]:
+    array = view.array
+    for region in slabs(array.shape, range(array.ndim), _SEARCH_SIZE):
+        values = array[*region, ...]
+        if view.backend is not HOST:
+            part, values = view.derive(values), np.empty(values.shape, values.dtype)
+            staging.download(values, part, 0)
+        yield tuple(cut.start for cut in region), values, None
+
+
+def _explain(source: View, dtype: DType, order: str | None, backend: Backend, reason: str) -> str:
+    found = source.array.dtype
+    causes = [reason] if reason else []
+    if backend is not source.backend:
+        causes.append(f"{source.backend.device} to {backend.device}")
+    if found.name != dtype.name:
+        causes.append(f"{found.name} to {dtype.name}")
+    if not found.isnative:
+        causes.append("to native byte order")
+    if not _suits(source, None):
+        causes.append("unaligned")
+    elif not _suits(source, order):
+        causes.append("to contiguous memory" if order == "A" else f"to {order} order")
+    return ", ".join(causes) or "copy requested"
+
+
+def _refusal(reason: str) -> ValueError:
+    return ValueError(f"A copy is needed ({reason}), but copy=False. Pass copy=None to allow it.")

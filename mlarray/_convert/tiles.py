@@ -1,0 +1,98 @@
+"""Host to host: one pass over cache-sized tiles, on threads."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlarray._convert.cast import Array, cast, obeys
+from mlarray._convert.threads import share_out
+from mlarray._layout import Region, axes_by_stride, grow_tile, regions, slabs
+from mlarray._rules import EXACT
+
+SMALL = 1 << 20
+"""Below this many bytes, one call to NumPy beats any tiling."""
+
+_TILE_BYTES = 1 << 19  # a source and a target tile share one core's L2 cache
+_RUN = 512  # elements written in a row; each reads its own cache line, and all must stay in L1
+_SHORT_RUN = 4  # up to here, NumPy's inner loop costs more than the elements that it moves
+_CONFLICT = 256  # bytes; strides that are multiples of this crowd into few cache sets
+_LINE = 64
+
+
+def copy_host(target: Array, source: Array, rules: int) -> bool:
+    """Copy and cast `source` into `target`, and say whether it obeys the applicable `rules`.
+
+    The arrays have one shape, any strides and no overlap.
+    """
+    nbytes = max(source.nbytes, target.nbytes)
+    if nbytes < SMALL:
+        return cast(target, source, rules)
+    target, source = _merge_axes(target, source)
+    shape, written = target.shape, range(target.ndim)
+    read = axes_by_stride(source.strides)
+    size = _TILE_BYTES // target.itemsize
+    tile = [1] * len(shape)
+    reorders = read[-1] != written[-1] and source.strides[-1] != 0
+    if reorders:
+        grow_tile(tile, shape, reversed(written), _RUN)
+        grow_tile(tile, shape, reversed(read), size)
+    else:
+        grow_tile(tile, shape, reversed(written), size if rules > EXACT else 2 * size)
+    by_lanes = len(shape) > 1 and shape[-1] <= _SHORT_RUN
+    staged = reorders and shape[-1] > 8 and source.strides[-1] % _CONFLICT == 0
+
+    def work(tiles: Iterator[Region]) -> bool:
+        scratch = _scratch(tile, read, target) if staged else None
+        for region in tiles:
+            into, part = target[region], source[region]
+            if scratch is not None:
+                stage = scratch[tuple(map(slice, part.shape))]
+                if not cast(stage, part, rules):
+                    return False
+                into[...] = stage
+            elif by_lanes:
+                lanes = range(part.shape[-1])
+                if not all(cast(into[..., i], part[..., i], rules & EXACT) for i in lanes):
+                    return False
+                if not obeys(part, rules):
+                    return False
+            elif not cast(into, part, rules):
+                return False
+        return True
+
+    return share_out(work, list(regions(shape, tile, written)), nbytes)
+
+
+def scan_host(values: Array, rules: int) -> bool:
+    """Say whether `values` obey the applicable `rules`, with no temporary of their size."""
+    if values.nbytes < SMALL:
+        return obeys(values, rules)
+    size = 4 * _TILE_BYTES // values.itemsize
+    tiles = list(slabs(values.shape, axes_by_stride(values.strides), size))
+    return share_out(
+        lambda share: all(obeys(values[region], rules) for region in share), tiles, values.nbytes
+    )
+
+
+def _merge_axes(target: Array, source: Array) -> tuple[Array, Array]:
+    """View both with the target's slowest axis first, joining axes that are adjacent in both."""
+    axes = axes_by_stride(target.strides)
+    target, source = target.transpose(axes).squeeze(), source.transpose(axes).squeeze()
+    shape = [target.shape[0]]
+    for axis, length in enumerate(target.shape[1:], start=1):
+        if all(x.strides[axis - 1] == x.strides[axis] * length for x in (target, source)):
+            shape[-1] *= length
+        else:
+            shape.append(length)
+    return target.reshape(shape, copy=False), source.reshape(shape, copy=False)
+
+
+def _scratch(tile: list[int], axes: list[int], like: Array) -> Array:
+    """Return a tile laid out as the source is, but with strides that do not conflict."""
+    lengths = [tile[axis] for axis in axes]
+    run = 1
+    for place in reversed(range(len(axes))):
+        if run * lengths[place] * like.itemsize % _CONFLICT == 0 and place:
+            lengths[place] += max(1, _LINE // (run * like.itemsize))
+        run *= lengths[place]
+    return np.empty(lengths, like.dtype).transpose(np.argsort(axes))

@@ -1,0 +1,1 @@
+"""The estimator boundary: any data in, the caller's own type out."""

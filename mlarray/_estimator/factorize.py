@@ -1,0 +1,206 @@
+"""Turning a column of labels into codes and its sorted, distinct values."""
+
+import numbers
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from mlarray._backends.host import HOST
+from mlarray._convert.cast import Array
+from mlarray._convert.engine import convert
+from mlarray._convert.threads import share_out
+from mlarray._interop.ingest import read
+from mlarray._interop.numpy import mask_of
+from mlarray._interop.objects import gap_types
+from mlarray._interop.recognise import NARWHALS, NUMPY, OBJECTS, library_of, unwrap_frame
+
+CODE = np.dtype(np.int32)
+
+_RUN = 1 << 16  # labels handled at a time, so that temporaries stay in cache
+_TABLE_LIMIT = 1 << 20  # the widest range of integers that is looked up directly
+_SAMPLE = 4096
+
+
+def label_columns(y: Any) -> tuple[list[Any], bool]:
+    """Split labels into columns, and say whether they had two dimensions."""
+    library = library_of(type(y))
+    if library is NARWHALS:
+        return label_columns(unwrap_frame(y))
+    if library.is_frame:
+        if library.columns(y) is None:
+            return [y], False
+        frame = import_module("narwhals").from_native(y)
+        return [series.to_native() for series in frame.iter_columns()], True
+    if library is OBJECTS:
+        values = _from_objects(y)
+    elif library is NUMPY:
+        values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
+        values = np.asarray(values)
+    elif hasattr(y, "__array__") and library.backend_of(y) is HOST and library.kind == "numpy":
+        values = np.asarray(y.__array__())  # perhaps text, which `read` refuses
+    else:
+        values = convert(read(y, None, "y"), backend=HOST).array
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y should be a 1d array of labels, but has shape {values.shape}.")
+    return ([values], False) if values.ndim == 1 else (list(values.T), True)
+
+
+def _from_objects(y: Any) -> Array:
+    """Keep a list's items as they are: NumPy would turn ``[1, "1"]`` into equal strings."""
+    cells = np.array(y, object)
+    kinds = set(map(type, cells.flat))
+    if kinds and all(issubclass(kind, str) for kind in kinds):
+        return cells.astype(str)
+    is_plain = len(kinds) == 1 and issubclass(*kinds, np.generic)
+    return np.array(y) if is_plain else cells
+
+
+def factorize(column: Any) -> tuple[Array, Array]:
+    """Return the codes of one column of labels, and its classes in their own dtype."""
+    found = None if isinstance(column, np.ndarray) else library_of(type(column)).factorize(column)
+    if found is None:
+        values = np.asarray(column)
+        kind = values.dtype.kind
+        if kind == "c":
+            raise ValueError("Complex data not supported in y. Give integers or strings as labels.")
+        found = (_by_hashing if kind in "OT" else _by_value)(values)
+    codes, distinct = found
+    absent = _absent(distinct)
+    if absent.any() or codes.min(initial=0) < 0:
+        row = ((codes < 0) | np.append(absent, True)[codes]).argmax()
+        raise ValueError(f"Input y contains NaN: a missing label at row {row}. Drop such rows.")
+    distinct = _checked(distinct, codes)
+    ranking = np.argsort(distinct, kind="stable")
+    if (ranking != np.arange(len(ranking))).any():
+        codes = recode(codes, np.argsort(ranking))
+    return codes.astype(CODE, copy=False), distinct[ranking]
+
+
+def recode(codes: Array, table: Array) -> Array:
+    """Return ``table[codes]``, for codes that are in range."""
+    result, table = np.empty(len(codes), CODE), table.astype(CODE)
+    _for_runs(codes, lambda run: table.take(codes[run], out=result[run], mode="wrap"))
+    return result
+
+
+def _for_runs(values: Array, work: Callable[[slice], object]) -> None:
+    def work_through(share: Iterator[slice]) -> bool:
+        for run in share:
+            work(run)
+        return True
+
+    runs = [slice(start, start + _RUN) for start in range(0, len(values), _RUN)]
+    share_out(work_through, runs, values.nbytes)
+
+
+def _by_value(values: Array) -> tuple[Array, Array]:
+    if len(values) > _SAMPLE and values.dtype.kind in "biu":
+        integers = values.view(np.uint8) if values.dtype == bool else values
+        low, high = int(integers.min()), int(integers.max())
+        if high - low < min(_TABLE_LIMIT, 1 << (8 * values.itemsize - 1)):
+            codes, distinct = _by_table(integers, low, high)
+            return codes, distinct.astype(values.dtype)
+    if len(values) > 4 * _SAMPLE and (found := _by_search(values)) is not None:
+        return found
+    distinct, codes = np.unique(values, return_inverse=True)
+    return codes, distinct
+
+
+def _by_table(values: Array, low: int, high: int) -> tuple[Array, Array]:
+    low = 0 if low >= 0 and high < _TABLE_LIMIT else low  # which spares a subtraction
+    present = np.zeros(high - low + 1, bool)
+
+    def offsets(run: slice) -> Array:
+        return (values[run] - low if low else values[run]).astype(np.intp, copy=False)
+
+    _for_runs(values, lambda run: present.__setitem__(offsets(run), True))
+    table, codes = (np.cumsum(present) - 1).astype(CODE), np.empty(len(values), CODE)
+    _for_runs(values, lambda run: table.take(offsets(run), out=codes[run], mode="wrap"))
+    return codes, np.flatnonzero(present).astype(values.dtype) + low
+
+
+def _by_search(values: Array) -> tuple[Array, Array] | None:
+    """Look labels up among a sample's, which spares sorting them all. None if that finds few."""
+    known = np.unique(values[:: len(values) // _SAMPLE])
+    if len(known) > _SAMPLE // 4:
+        return None
+    codes, strays = np.empty(len(values), CODE), np.empty(len(values), bool)
+
+    def look_up(run: slice) -> None:
+        codes[run] = places = known.searchsorted(values[run])
+        strays[run] = known.take(places, mode="clip") != values[run]
+
+    _for_runs(values, look_up)
+    rare, rare_codes = np.unique(values[strays], return_inverse=True)
+    codes[strays] = rare_codes + len(known)
+    return codes, np.concatenate([known, rare])
+
+
+def _by_hashing(values: Array) -> tuple[Array, Array]:
+    table = _Numbering()
+    codes = np.empty(len(values), CODE)
+    try:
+        for start in range(0, len(values), _SAMPLE):
+            items = values[start : start + _SAMPLE].tolist()
+            found = itemgetter(*items)(table) if len(items) > 1 else [table[items[0]]]
+            # Bytes are by far the quickest way from Python integers to an array.
+            few = len(table) <= 256
+            codes[start : start + _SAMPLE] = np.frombuffer(bytes(found), "u1") if few else found
+    except TypeError:
+        raise ValueError("Unknown label type: y holds lists or other unhashable objects.") from None
+    distinct = np.fromiter(table, object, len(table))
+    return codes, distinct if _absent(distinct).any() else distinct.astype(values.dtype)
+
+
+class _Numbering(dict[Any, int]):
+    def __missing__(self, label: Any) -> int:
+        self[label] = number = len(self)
+        return number
+
+
+def _absent(distinct: Array) -> Array:
+    if distinct.dtype != object:
+        return np.asarray(distinct != distinct)
+    gaps = gap_types()
+    return np.array([type(label) in gaps or label != label for label in distinct], bool)
+
+
+def _checked(distinct: Array, codes: Array) -> Array:
+    """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
+    if distinct.dtype == object and len(distinct):
+        labels = distinct.tolist()
+        if all(isinstance(label, numbers.Number | np.bool_) for label in labels):
+            distinct = _as_numbers(labels)
+        elif len(kinds := {_family(label) for label in labels}) > 1:
+            raise ValueError(
+                f"Unknown label type: y mixes {' and '.join(sorted(kinds))}. Give them one type."
+            )
+    if distinct.dtype.kind == "f":
+        for problem, bad in (
+            ("Input y contains infinity", np.isinf(distinct)),
+            ("Unknown label type: continuous. y has a fraction", distinct != np.trunc(distinct)),
+        ):
+            if bad.any():
+                raise ValueError(
+                    f"{problem} at row {bad[codes].argmax()}. Labels are integers or strings; "
+                    "for a continuous target, use a regressor."
+                )
+    return distinct
+
+
+def _as_numbers(labels: list[Any]) -> Array:
+    values = np.array(labels)
+    if values.dtype.kind in "biu":
+        return values
+    floats = np.array(labels, float)
+    exact = floats.tolist() == labels or (floats != np.trunc(floats)).any()
+    return floats if exact else np.array([int(label) for label in labels], object)
+
+
+def _family(label: object) -> str:
+    if isinstance(label, str):
+        return "strings"
+    return "numbers" if isinstance(label, numbers.Number) else type(label).__name__

@@ -1,0 +1,92 @@
+"""A classifier's labels: integer codes on the device, and their classes on the host."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlarray._array.array import MLArray
+from mlarray._convert.cast import Array
+from mlarray._estimator.factorize import factorize, label_columns, recode
+from mlarray._namespace.creation import as_mlarray
+
+
+class Labels:
+    """Predictions as codes into `classes`. `reflect` decodes them to the labels' own type.
+
+    Parameters
+    ----------
+    codes : integer array
+        One code per sample, or with several outputs one column for each.
+    classes : array, or list of arrays
+        Usually the estimator's ``classes_``.
+
+    Examples
+    --------
+    >>> Labels([1, 0, 1], ["cat", "dog"]).decode().tolist()
+    ['dog', 'cat', 'dog']
+    """
+
+    __module__ = "mlarray"
+    __slots__ = ("classes", "codes")
+
+    def __init__(self, codes: Any, classes: Any) -> None:
+        self.codes: MLArray = as_mlarray(codes)
+        if self.codes.dtype.kind not in "biu":
+            raise TypeError(f"codes must be integers or booleans, not {self.codes.dtype}.")
+        if self.codes.dtype == bool:
+            self.codes = self.codes.astype("uint8")
+        several = isinstance(classes, list) and all(map(np.ndim, classes))
+        self.classes: Any = list(map(np.asarray, classes)) if several else np.asarray(classes)
+
+    def decode(self) -> NDArray[Any]:
+        """Return the labels as a NumPy array."""
+        codes = self.codes.to_output("numpy")
+        if isinstance(self.classes, list):
+            return np.column_stack(list(map(_look_up, self.classes, codes.T)))
+        return _look_up(self.classes, codes)
+
+    def equals(self, y: Any) -> MLArray:
+        """Return whether each prediction equals the label in `y`, on the codes' device.
+
+        A label that is not among the classes equals no prediction.
+        """
+        columns, _ = label_columns(y)
+        known = self.classes if isinstance(self.classes, list) else [self.classes] * len(columns)
+        truth = np.column_stack([encode(*pair, strict=False) for pair in zip(columns, known)])
+        if len(truth) != len(self.codes) or truth.size != self.codes.size:
+            raise ValueError(f"y has shape {truth.shape}, but the predictions {self.codes.shape}.")
+        return self.codes == truth.reshape(self.codes.shape)
+
+    def __repr__(self) -> str:
+        return f"Labels(codes={self.codes!r}, classes={self.classes!r})"
+
+
+def check_codes(low: int, high: int, count: int) -> None:
+    if low < 0 or high >= count:
+        raise IndexError(f"Label code {low if low < 0 else high} names none of {count} classes.")
+
+
+def _look_up(classes: Array, codes: Array) -> Array:
+    if codes.size:
+        check_codes(int(codes.min()), int(codes.max()), len(classes))
+    return classes[codes]  # type: ignore[no-any-return]
+
+
+def encode(column: Any, classes: Array, *, strict: bool = True) -> Array:
+    """Return each label's place in `classes`. An unseen one raises, or without `strict` is -1."""
+    codes, distinct = factorize(column)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    table = np.array([places.get(label, -1) for label in distinct.tolist()], int)
+    unseen = table < 0
+    if unseen.any() and (strict or _is_text(distinct) != _is_text(classes)):
+        raise ValueError(
+            f"y has {unseen.sum()} unseen label(s), not among the {len(classes)} known classes; "
+            f"the first is at row {unseen[codes].argmax()}. Give labels of the classes' type, and "
+            "name every class when fitting."
+        )
+    return recode(codes, table)
+
+
+def _is_text(labels: Array) -> bool:
+    return isinstance(labels[0], str)

@@ -1,0 +1,165 @@
+"""Converting what a reflected call returns."""
+
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from mlarray._array.array import MLArray, wrap
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._device import backend_of
+from mlarray._dtypes import SUPPORTED
+from mlarray._estimator import sklearn
+from mlarray._estimator.aliasing import is_aliased
+from mlarray._estimator.context import check_output_type
+from mlarray._estimator.labels import Labels, check_codes
+from mlarray._estimator.names import fitted_names
+from mlarray._interop import output
+from mlarray._interop.columns import Frames
+from mlarray._interop.ingest import in_place
+from mlarray._interop.library import Dressing, Library
+from mlarray._interop.recognise import BY_KIND, NUMPY, library_of
+from mlarray._sparse.array import (
+    dense_stand_in,
+    is_sparse,
+    sparse_in_place,
+    sparse_kind,
+)
+from mlarray._view import View
+
+FITTED_TYPE = "_mlarray_output"
+"""The attribute that holds the array kind and device of the data given to ``fit``."""
+
+_TRANSFORMS = ("transform", "fit_transform")
+_FRAME_METHODS = (*_TRANSFORMS, "inverse_transform")
+
+
+def array_library(library: Library) -> Library:
+    """Return the library of arrays that goes with one of frames."""
+    if not library.is_frame:
+        return library
+    return BY_KIND["cupy"] if library.kind == "cudf" else NUMPY
+
+
+def array_type_of(data: Any) -> tuple[Library, Backend]:
+    library, backend = output.library_like(dense_stand_in(data))
+    return array_library(library), backend
+
+
+def fitted_type(estimator: Any) -> tuple[Library, Backend | None]:
+    """Return the array type of the data given to ``fit``, or NumPy if this machine lacks it."""
+    kind, device = getattr(estimator, FITTED_TYPE, ("numpy", "cpu"))
+    backend = backend_of(device)
+    if kind in ("cupy", "dpnp", "numba") and backend is HOST:
+        return NUMPY, HOST
+    return (BY_KIND[kind], backend) if kind in sys.modules or find_spec(kind) else (NUMPY, HOST)
+
+
+class Reflection:
+    """How the results of one call go back to its caller.
+
+    Parameters
+    ----------
+    estimator : object or None
+        None for a plain function.
+    method : str
+    data : object or None
+        The first data argument.
+    asked : str or None
+        The output type in force.
+    holders : sequence
+        The objects with which no result may share memory.
+    """
+
+    __slots__ = ("_backend", "_data", "_estimator", "_holders", "_library", "_like", "_method")
+
+    def __init__(
+        self, estimator: Any, method: str, data: Any, asked: str | None, holders: Sequence[Any]
+    ) -> None:
+        self._estimator, self._method, self._data, self._holders = estimator, method, data, holders
+        self._like = None
+        self._backend: Backend | None
+        check_output_type(asked)
+        if method in _TRANSFORMS and sklearn.wraps_output(estimator):
+            self._library, self._backend = NUMPY, HOST  # from which set_output makes its frame
+        elif asked not in (None, "input"):
+            self._library, self._backend = BY_KIND[asked], None  # type: ignore[index]
+        elif data is None:
+            self._library, self._backend = fitted_type(estimator)
+        else:
+            like = dense_stand_in(data)
+            library, self._backend = output.library_like(like)
+            keeps_frames = asked == "input" or estimator is None or method in _FRAME_METHODS
+            self._library = library if keeps_frames else array_library(library)
+            self._like = like if self._library is library else None
+
+    def convert(self, result: Any) -> Any:
+        """Convert the arrays in `result`, and leave all else as it is."""
+        if isinstance(result, MLArray):
+            return self._dense(result._view)
+        if isinstance(result, Labels):
+            return self._labels(result)
+        if type(result) is dict:
+            return {key: self.convert(value) for key, value in result.items()}
+        if type(result) in (list, tuple) or hasattr(result, "_make"):
+            return getattr(result, "_make", type(result))(map(self.convert, result))
+        if is_sparse(result):
+            return self._sparse(result)
+        library = library_of(type(result))
+        if library is NUMPY:
+            is_plain = isinstance(result, np.ndarray) and result.dtype in SUPPORTED
+        else:
+            is_plain = library.kind not in ("numpy", "mlarray") and not library.is_frame
+        return self._dense(in_place(result)) if is_plain else result
+
+    def _dense(self, view: View) -> Any:
+        library = self._library
+        backend = self._backend or library.place(view.backend)
+        dressing = self._dressing(view.array.shape)
+        copy = (backend is view.backend and is_aliased(view, self._holders)) or None
+        result = output.write(view, library, backend, dressing, None, copy)
+        if isinstance(result, View):
+            return wrap(result)
+        return result[()] if type(result) is np.ndarray and not result.ndim else result
+
+    def _labels(self, labels: Labels) -> Any:
+        codes, classes = labels.codes, labels.classes
+        on_device = codes._view.backend is not HOST and self._backend is not HOST
+        if on_device and getattr(classes, "dtype", None) in codes._view.backend.dtypes:
+            if codes.size:
+                check_codes(int(codes.min()), int(codes.max()), len(classes))
+            return self._dense(MLArray(classes, device=codes.device)[codes]._view)
+        values = labels.decode()
+        if values.dtype in SUPPORTED:
+            return self._dense(in_place(values))
+        if isinstance(self._library, Frames) and values.ndim:
+            return self._library.wrap(values, self._dressing(values.shape))
+        return values
+
+    def _sparse(self, result: Any) -> Any:
+        matrix = sparse_in_place(result)
+        copy = any(is_aliased(view, self._holders) for view in matrix._parts.views) or None
+        if self._like is not None:
+            return matrix.to_output(like=self._data, copy=copy)
+        return matrix.to_output(sparse_kind(self._library.kind), copy=copy)
+
+    def _dressing(self, shape: tuple[int, ...]) -> Dressing:
+        if not self._library.is_frame:
+            return Dressing(self._like)
+        names = self._names() if len(shape) == 2 else None
+        fits = names is not None and len(names) == shape[1]
+        index = None if self._data is None else output.index_for(shape, self._data)
+        return Dressing(self._like, index, names if fits else None)
+
+    def _names(self) -> Any:
+        estimator = self._estimator
+        if estimator is None:
+            return library_of(type(self._data)).columns(self._data)
+        if self._method == "inverse_transform":
+            return fitted_names(estimator)
+        if self._method in _TRANSFORMS and hasattr(estimator, "get_feature_names_out"):
+            return list(estimator.get_feature_names_out())
+        return None

@@ -1,0 +1,197 @@
+"""pyarrow tables, record batches and arrays, read straight from their buffers."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from mlarray._convert.cast import Array
+from mlarray._convert.engine import Source
+from mlarray._convert.table import Chunk, Column
+from mlarray._dtypes import FLOAT32, FLOAT64, DType, not_numeric
+from mlarray._interop.columns import (
+    Frames,
+    Names,
+    check_lengths,
+    gather,
+    subject,
+    text_names,
+    wants_integers,
+)
+from mlarray._interop.library import Dressing
+
+_BOOL = np.dtype(bool)
+
+
+class Arrow(Frames):
+    kind = "pyarrow"
+    types = ("pyarrow:Table", "pyarrow:RecordBatch", "pyarrow:Array", "pyarrow:ChunkedArray")
+    order = "F"
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        if (names := self.columns(data)) is not None:
+            columns = [column([name], values, dtype) for name, values in zip(names, data.columns)]
+            return gather(columns, data.num_rows, data)
+        pa = import_module("pyarrow")
+        if pa.types.is_struct(data.type):  # how a stream of record batches arrives
+            return self.read(pa.table(data.flatten(), [field.name for field in data.type]), dtype)
+        return gather([column([], data, dtype)], len(data), data, flat=True)
+
+    def columns(self, data: Any) -> Sequence[object] | None:
+        return data.schema.names if hasattr(data, "schema") else None
+
+    def factorize(self, data: Any) -> tuple[Array, Array] | None:
+        if data.type.id in _primitives() and not data.null_count:
+            return None
+        pa = import_module("pyarrow")
+        if pa.types.is_dictionary(data.type):  # its dictionary may repeat values or hold nulls
+            data = data.cast(data.type.value_type)
+        encoded = pa.chunked_array([data] if isinstance(data, pa.Array) else data)
+        encoded = encoded.dictionary_encode().combine_chunks()
+        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+        return encoded.indices.fill_null(-1).to_numpy(), distinct
+
+    def wrap(self, values: Array, dressing: Dressing) -> Any:
+        pa = import_module("pyarrow")
+        if values.ndim == 1:
+            array = pa.array(values)
+            return (
+                pa.chunked_array([array]) if isinstance(dressing.like, pa.ChunkedArray) else array
+            )
+        frame = pa.RecordBatch if isinstance(dressing.like, pa.RecordBatch) else pa.Table
+        names = text_names(dressing.columns, values.shape[1])
+        return frame.from_arrays([pa.array(values) for values in values.T], names=names)
+
+
+@cache
+def _primitives() -> dict[int, DType]:
+    """Map the ids of Arrow's plain numeric types to dtypes."""
+    pa = import_module("pyarrow")
+    return {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "?bhiqBHIQefd"}
+
+
+def column(names: Names, values: Any, dtype: Any) -> Column:
+    """Describe an Arrow array or chunked array."""
+    chunks = values.chunks if hasattr(values, "chunks") else [values]
+    held = _primitives().get(values.type.id)
+    if held is not None:
+        parts = [Chunk(len(chunk), _lazy_primitive(chunk, held)) for chunk in chunks]
+        return Column(names, held, parts, values.null_count > 0)
+    pa = import_module("pyarrow")
+    kind, types = values.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name.startswith("pandas."):  # periods and intervals
+            raise not_numeric(subject(names), kind)
+        storage = pa.chunked_array([chunk.storage for chunk in chunks], kind.storage_type)
+        return column(names, storage, dtype)
+    if types.is_null(kind):
+        return column(names, values.cast(pa.float32()), dtype)._replace(dtype=FLOAT32)
+    if types.is_decimal(kind):
+        exact = wants_integers(dtype) and not values.null_count
+        return _decoded(names, chunks, np.dtype(np.int64) if exact else FLOAT64, _from_decimal)
+    if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+        held = _primitives().get(kind.value_type.id)
+        if held is not None and not any(_hides_nulls(chunk) for chunk in chunks):
+            return _decoded(names, chunks, held, _expand)
+        column(names, pa.array([], kind.value_type), dtype)  # refuse text before decoding it
+        return column(names, pa.chunked_array(map(_expand, chunks), kind.value_type), dtype)
+    if hasattr(kind, "value_field"):
+        return _vectors(names, pa.chunked_array(chunks, kind), dtype)
+    is_text = "string" in str(kind) or "binary" in str(kind)
+    found = "dates" if types.is_temporal(kind) else "text" if is_text else kind
+    raise not_numeric(subject(names), found)
+
+
+def _bits(buffer: Any, start: int, stop: int) -> Array:
+    packed = np.frombuffer(buffer, np.uint8)[start // 8 : (stop + 7) // 8]
+    return np.unpackbits(packed, bitorder="little")[start % 8 :][: stop - start].view(bool)
+
+
+def _lazy_primitive(chunk: Any, dtype: DType) -> Any:
+    """Return a chunk's values as an array or, where they need decoding, a reader."""
+    validity, data = chunk.buffers()
+    offset, length = chunk.offset, len(chunk)
+    if not length:
+        return np.empty(0, dtype)
+    plain = None if dtype == _BOOL else np.frombuffer(data, dtype, length, offset * dtype.itemsize)
+    has_nulls = chunk.null_count > 0
+    if plain is not None and not has_nulls:
+        return plain
+
+    def read(rows: slice) -> tuple[Array, Array | None]:
+        span = offset + rows.start, offset + rows.stop
+        values = _bits(data, *span) if plain is None else plain[rows]
+        return values, ~_bits(validity, *span) if has_nulls else None
+
+    return read
+
+
+def _read(chunk: Chunk, rows: slice) -> tuple[Array, Array | None]:
+    return chunk.values(rows) if callable(chunk.values) else (chunk.values[rows], None)
+
+
+def _hides_nulls(chunk: Any) -> bool:
+    return bool((chunk.dictionary if hasattr(chunk, "dictionary") else chunk.values).null_count)
+
+
+def _expand(chunk: Any, dtype: DType | None = None) -> Any:
+    if hasattr(chunk, "dictionary"):
+        return chunk.dictionary_decode()
+    return import_module("pyarrow.compute").run_end_decode(chunk)
+
+
+def _from_decimal(chunk: Any, dtype: DType) -> Any:
+    if dtype.kind == "i":
+        return chunk.cast("int64")  # raises on a fraction or an overflow
+    return chunk.cast("string").cast("float64")  # the direct cast does not round correctly
+
+
+def _decoded(names: Names, chunks: list[Any], dtype: DType, decode: Any) -> Column:
+    """Describe chunks that Arrow decodes to `dtype`, a run of rows at a time."""
+
+    def read(chunk: Any, rows: slice) -> tuple[Array, Array | None]:
+        plain = decode(chunk[rows], dtype)
+        return _read(Chunk(len(plain), _lazy_primitive(plain, dtype)), slice(0, len(plain)))
+
+    parts = [Chunk(len(chunk), partial(read, chunk)) for chunk in chunks]
+    return Column(names, dtype, parts, any(chunk.null_count for chunk in chunks))
+
+
+def _vectors(names: Names, values: Any, dtype: Any) -> Column:
+    """Describe lists of one length. A null row is a row of missing values."""
+    pa = import_module("pyarrow")
+    width = getattr(values.type, "list_size", None)
+    if width is None:
+        lengths = import_module("pyarrow.compute").list_value_length(values).fill_null(-1)
+        lengths = lengths.to_numpy()
+        check_lengths(names, lengths, lengths >= 0)
+        width = int(lengths.max(initial=1 if values.null_count == len(values) > 0 else 0))
+    flats = [chunk.flatten() for chunk in values.chunks]  # without the null rows
+    inner = column(names, pa.chunked_array(flats, values.type.value_type), dtype)
+    if inner.width is not None:
+        raise ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
+
+    def read(chunk: Any, rows: slice) -> tuple[Array, Array | None]:
+        part = chunk[rows]
+        shape, flat = (len(part) - part.null_count, width), part.flatten()
+        cells, gaps = np.empty(0, inner.dtype), None
+        if len(flat):
+            cells, gaps = _read(column(names, flat, dtype).chunks[0], slice(0, len(flat)))
+        if not part.null_count:
+            return cells.reshape(shape), None if gaps is None else gaps.reshape(shape)
+        present = part.is_valid().to_numpy(zero_copy_only=False)
+        spread = np.zeros((len(part), width), cells.dtype)
+        missing = np.ones(spread.shape, bool)
+        spread[present] = cells.reshape(shape)
+        missing[present] = False if gaps is None else gaps.reshape(shape)
+        return spread, missing
+
+    parts = [
+        Chunk(len(chunk), partial(read, chunk))
+        if chunk.null_count or callable(flat.values)
+        else Chunk(len(chunk), flat.values.reshape(len(chunk), width))
+        for chunk, flat in zip(values.chunks, inner.chunks)
+    ]
+    return Column(names, inner.dtype, parts, inner.has_missing or values.null_count > 0, width)

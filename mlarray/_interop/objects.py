@@ -1,0 +1,196 @@
+"""Python numbers, nested lists and object arrays."""
+
+import numbers
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mlarray._convert.cast import Array
+from mlarray._convert.deferred import Masked
+from mlarray._convert.engine import Fresh, Source
+from mlarray._convert.faults import BadValueError
+from mlarray._dtypes import FLOAT64, NotNumericError, not_numeric, parse
+from mlarray._interop.library import Library
+from mlarray._layout import MAX_DIMENSIONS, Shape
+from mlarray._view import host_view
+
+_EXACT_FLOATS = 2**53
+
+
+class Objects(Library):
+    types = (
+        *("builtins:list", "builtins:tuple", "builtins:range", "collections:deque"),
+        *("builtins:int", "builtins:float", "builtins:complex", "builtins:str"),
+        *("decimal:Decimal", "fractions:Fraction"),
+    )
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        return as_source(data, dtype)
+
+
+def as_source(data: Any, dtype: Any) -> Source:
+    missing = None
+
+    def build() -> Any:
+        nonlocal missing
+        values, missing = parse_objects(data, dtype)
+        return host_view(values)
+
+    view = Fresh.made_by(build, "Python objects to an array")
+    return view if missing is None else Masked(view.array, missing)
+
+
+def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Array, Array | None]:
+    """Return Python objects as numbers, and the mask of missing ones or None.
+
+    Where `dtype` is one integer dtype, large integers reach it without passing through floats.
+    """
+    if isinstance(data, np.ndarray):
+        if not data.size:
+            return np.empty(data.shape), None
+        data = data.tolist()
+    target = None if dtype is None or isinstance(dtype, tuple | list) else parse(dtype)
+    to_integer = target is not None and target.kind in "iu"
+    try:
+        values = np.array(data)
+    except ValueError:
+        return _parse_ragged(data, dtype, subject)
+    if values.ndim > 1 and _has_masked_rows(data, values.ndim - 1):
+        return parse_objects(_unmask(data), dtype, subject)
+    if values.dtype.kind in "SUmM":
+        raise not_numeric(subject, "text" if values.dtype.kind in "SU" else "dates")
+    rounded = to_integer and values.dtype.kind in "fc" and (abs(values) >= _EXACT_FLOATS).any()
+    if values.dtype != object and not rounded:
+        return values, None
+    return _parse_cells(np.array(data, object) if rounded else values, dtype, target, subject)
+
+
+def _parse_cells(cells: Array, dtype: Any, target: Any, subject: str) -> tuple[Array, Array | None]:
+    items = cells.ravel().tolist()
+    kinds = set(map(type, items))
+    gaps = gap_types()
+    for kind in kinds - gaps:
+        if not issubclass(kind, numbers.Number | np.bool_) or issubclass(kind, np.timedelta64):
+            row = next(i for i, item in enumerate(items) if type(item) is kind)
+            raise _refusal(kind, subject, row * len(cells) // len(items) if cells.ndim else 0)
+    missing = None
+    if kinds & gaps:
+        missing = np.array([type(item) in gaps for item in items]).reshape(cells.shape)
+        items = [False if type(item) in gaps else item for item in items]
+    if target is not None and target.kind in "iu" and missing is None:
+        return _parse_integers(items, cells.shape, target), None
+    values = np.array(items)
+    if values.dtype == object:
+        if dtype is None and all(issubclass(kind, numbers.Integral) for kind in kinds):
+            raise OverflowError(
+                f"{subject} holds an integer too large for any dtype. Pass a float dtype."
+            )
+        is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
+        values = np.array(items, np.complex128 if is_complex else FLOAT64)
+        for place in np.flatnonzero(np.isinf(values)):
+            if items[place] != values[place].item():  # a finite Decimal
+                raise BadValueError("overflow", _position(place, cells.shape), values.dtype)
+    return values.reshape(cells.shape), missing
+
+
+def _parse_integers(items: list[Any], shape: Shape, target: Any) -> Array:
+    bounds = np.iinfo(target)
+    for place, item in enumerate(items):
+        if item != item:
+            problem = "nan"
+        elif item.imag:
+            problem = "imaginary"
+        elif (
+            not bounds.min
+            <= (item.real.item() if isinstance(item, np.generic) else item.real)
+            <= bounds.max
+        ):
+            problem = "overflow"
+        elif item.real != int(item.real):
+            problem = "fraction"
+        else:
+            continue
+        raise BadValueError(problem, _position(place, shape), target)
+    return np.array([int(item.real) for item in items], target).reshape(shape)
+
+
+def _position(place: Any, shape: Shape) -> Shape:
+    return tuple(map(int, np.unravel_index(place, shape)))
+
+
+def gap_types() -> set[type]:
+    """Return the types of the values that mean "missing"."""
+    markers = (("pandas", "NA"), ("numpy.ma", "masked"))
+    return {type(None), *(type(getattr(sys.modules.get(m), name, None)) for m, name in markers)}
+
+
+def _refusal(kind: type, subject: str, row: int) -> Exception:
+    if issubclass(kind, str | bytes):
+        return not_numeric(f"{subject}, at row {row},", "text")
+    if any(word in kind.__name__.lower() for word in ("date", "time", "nattype", "period")):
+        return not_numeric(f"{subject}, at row {row},", "dates")
+    # scikit-learn's estimator checks look for the words of float()'s own message.
+    return NotNumericError(
+        f"{subject}, at row {row}, holds a {kind.__name__}. Each argument must be neither a "
+        "string nor another object, but a number: convert it first."
+    )
+
+
+def _is_row(item: object) -> bool:
+    if isinstance(item, str | bytes | dict | set):
+        return False
+    return hasattr(item, "__len__") and getattr(item, "ndim", 1) > 0
+
+
+def _has_masked_rows(data: Any, depth: int) -> bool:
+    """Say whether a masked array is nested in `data`; NumPy would drop its mask."""
+    if (masked := getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)) is None:
+        return False
+    level = data
+    for remaining in range(depth, 0, -1):
+        if any(issubclass(kind, masked) for kind in set(map(type, level))):
+            return True
+        if remaining > 1:
+            level = list(chain.from_iterable(row for row in level if isinstance(row, Sequence)))
+    return False
+
+
+def _unmask(data: Any) -> Any:
+    if isinstance(data, np.ndarray):
+        return data.tolist()  # a masked value becomes None
+    return [_unmask(item) for item in data] if isinstance(data, Sequence) else data
+
+
+def _parse_ragged(data: Any, dtype: Any, subject: str) -> tuple[Array, Array | None]:
+    """Read vectors among which whole rows are missing, or say where the lengths differ."""
+    gaps = gap_types()
+    absent = [type(row) in gaps or (isinstance(row, float) and row != row) for row in data]
+    present = [row for row, gone in zip(data, absent) if not gone]
+    filled = [present[0] if gone else row for row, gone in zip(data, absent)]
+    for message in _length_conflicts(filled):
+        raise ValueError(f"{subject} is ragged: {message}. Pad or trim the rows to one length.")
+    if not any(absent):
+        raise ValueError(f"{subject} is nested too deeply or unevenly to form an array.")
+    values, missing = parse_objects(filled, dtype, subject)
+    missing = np.zeros(values.shape, bool) if missing is None else missing
+    missing[absent] = True
+    return values, missing
+
+
+def _length_conflicts(data: Any) -> Iterator[str]:
+    def describe(item: Any) -> str:
+        return f"length {len(item)}" if _is_row(item) else "a single value"
+
+    level = list(enumerate(data))
+    for depth in range(MAX_DIMENSIONS):
+        first = describe(level[0][1])
+        for row, item in level:
+            if describe(item) != first:
+                within = "an item of " if depth else ""
+                yield f"{within}row {row} has {describe(item)}, but {within}row 0 has {first}"
+        level = [(row, part) for row, item in level if _is_row(item) for part in item]
+        if not level:
+            return

@@ -1,0 +1,82 @@
+"""The way out: choose a library and a device, copy if either requires it, and wrap."""
+
+from typing import Any
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._convert.staging import map_to_host
+from mlarray._dtypes import choose
+from mlarray._interop.library import Dressing, Library
+from mlarray._interop.recognise import BY_KIND, NARWHALS, NUMPY, library_of
+from mlarray._view import View
+
+NATIVE_KINDS = {"cpu": "numpy", "cuda": "cupy", "sycl": "dpnp"}
+_PLAIN = Dressing()
+
+
+def library_named(kind: str) -> Library:
+    if kind not in BY_KIND:
+        raise ValueError(f"Unknown output kind {kind!r}. Use one of: {', '.join(BY_KIND)}.")
+    return BY_KIND[kind]
+
+
+def library_like(data: object) -> tuple[Library, Backend]:
+    """Return the library and backend of outputs that resemble `data`."""
+    library = library_of(type(data))
+    backend = library.backend_of(data)
+    if library.kind == "numpy":  # a list or a bare protocol: the native array of its device
+        return BY_KIND[NATIVE_KINDS[backend.device.kind]], backend
+    return library if library is NARWHALS else BY_KIND[library.kind], backend
+
+
+def to_output(
+    view: View,
+    kind: str | None,
+    like: Any,
+    dtype: Any,
+    copy: bool | None,
+    index: Any,
+    columns: Any,
+) -> Any:
+    """Implement `MLArray.to_output`."""
+    if like is None:
+        library = library_named(NATIVE_KINDS[view.backend.device.kind] if kind is None else kind)
+        backend = library.place(view.backend)
+    elif kind is not None:
+        raise TypeError("Pass kind or like, not both.")
+    else:
+        library, backend = library_like(like)
+    if index is not None and library.kind not in ("pandas", "cudf"):
+        raise TypeError(f"A {library.kind} output has no row index. Leave index out.")
+    if columns is not None and not library.is_frame:
+        raise TypeError(f"A {library.kind} output has no column names. Leave columns out.")
+    if index is None and like is not None:
+        index = index_for(view.array.shape, like)
+    return write(view, library, backend, Dressing(like, index, columns), dtype, copy)
+
+
+def index_for(shape: tuple[int, ...], like: Any) -> Any:
+    """Return `like`'s row index if an array of `shape` has as many rows."""
+    index = library_of(type(like)).index(like)
+    return index if index is not None and shape[:1] == (len(index),) else None
+
+
+def write(
+    view: View,
+    library: Library,
+    backend: Backend,
+    dressing: Dressing = _PLAIN,
+    dtype: Any = None,
+    copy: bool | None = None,
+) -> Any:
+    """Hand `view` to `library` on `backend`, or to NumPy if that cannot hold it."""
+    if type(dtype) is list:
+        dtype = tuple(dtype)
+    if not library.holds(choose(view.array.dtype, dtype), view.array.ndim):
+        library, backend = NUMPY, HOST
+    if copy is False and backend is HOST and view.backend.memory_kind(view.array) != "device":
+        view = map_to_host(view)
+    reason = library.objection(view) if backend is view.backend else ""
+    view = convert(view, dtype, library.order, backend, copy, reason=reason)
+    return library.write(view, dressing)

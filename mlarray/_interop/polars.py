@@ -1,0 +1,141 @@
+"""polars frames and series. Reading them needs no pyarrow."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from mlarray._convert.cast import Array
+from mlarray._convert.engine import Source
+from mlarray._convert.table import Chunk, Column
+from mlarray._dtypes import ALL, FLOAT64, DType, not_numeric
+from mlarray._interop.columns import (
+    Frames,
+    Names,
+    array_column,
+    check_lengths,
+    gather,
+    shared,
+    subject,
+    text_names,
+    wants_integers,
+)
+from mlarray._interop.library import Dressing
+
+
+class Polars(Frames):
+    kind = "polars"
+    types = ("polars:DataFrame", "polars:Series")
+    order = "F"
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        if not hasattr(data, "columns"):
+            if hasattr(data.dtype, "fields"):
+                return self.read(data.struct.unnest(), dtype)
+            names = [data.name] if data.name else []
+            return gather([_column(names, data, dtype)], len(data), data, flat=True)
+        kinds = set(map(type, data.dtypes))
+        if len(kinds) == 1 and kinds <= _primitives().keys():
+            with suppress(RuntimeError):  # the columns are not adjacent in memory
+                return shared(data.to_numpy(allow_copy=False), data)
+        columns = [_column([series.name], series, dtype) for series in data.get_columns()]
+        return gather(columns, data.height, data)
+
+    def columns(self, data: Any) -> Sequence[object] | None:
+        return getattr(data, "columns", None)
+
+    def factorize(self, data: Any) -> tuple[Array, Array] | None:
+        pl = import_module("polars")
+        if isinstance(data.dtype, pl.String | pl.Categorical | pl.Enum):
+            distinct = data.drop_nulls().unique().cast(pl.String)
+            codes = data.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+            return codes.fill_null(-1).to_numpy(), distinct.to_numpy()
+        if data.has_nulls():
+            return -data.is_null().cast(pl.Int8).to_numpy(), np.zeros(1)
+        return None
+
+    def wrap(self, values: Array, dressing: Dressing) -> Any:
+        pl = import_module("polars")
+        if values.dtype == object:
+            values = np.array(values.tolist())
+        if values.ndim == 1:
+            return pl.Series("" if dressing.columns is None else str(dressing.columns[0]), values)
+        names = text_names(dressing.columns, values.shape[1])
+        return pl.DataFrame([pl.Series(name, part) for name, part in zip(names, values.T)])
+
+
+@cache
+def _primitives() -> dict[type, DType]:
+    pl = import_module("polars")
+    dtypes = [dtype for dtype in ALL if dtype.kind != "c"]
+    return {type(pl.Series(np.zeros(0, dtype)).dtype): dtype for dtype in reversed(dtypes)}
+
+
+def _column(names: Names, series: Any, dtype: Any) -> Column:
+    kind = series.dtype
+    held = _primitives().get(type(kind))
+    if held is not None:
+        if held.kind == "b" or series.has_nulls():
+            return _decoded(names, series, held)
+        chunks = series.get_chunks() if series.n_chunks() > 1 else [series]
+        return Column(names, held, [Chunk(len(chunk), chunk.to_numpy()) for chunk in chunks])
+    pl = import_module("polars")
+    if kind == pl.Null:
+        return _column(names, series.cast(pl.Float32), dtype)
+    if kind.is_numeric() and not wants_integers(dtype):  # decimals and 128-bit integers
+        return _decoded(names, series, FLOAT64)
+    if kind.is_numeric() or kind == pl.Object:
+        return array_column(names, np.fromiter(series.to_list(), object), None, dtype)
+    if isinstance(kind, pl.List | pl.Array):
+        return _vectors(names, series, dtype)
+    is_text = isinstance(kind, pl.String | pl.Categorical | pl.Enum | pl.Binary)
+    raise not_numeric(
+        subject(names), "text" if is_text else "dates" if kind.is_temporal() else kind
+    )
+
+
+def _decode(series: Any, held: DType) -> tuple[Array, Array | None]:
+    pl = import_module("polars")
+    if type(series.dtype) not in _primitives():
+        series = series.cast(pl.Float64)
+    if not series.has_nulls():
+        return series.to_numpy(), None
+    filled = series.fill_null(False if held.kind == "b" else 0)
+    return filled.to_numpy(), series.is_null().to_numpy()
+
+
+def _decoded(names: Names, series: Any, held: DType) -> Column:
+    chunk = Chunk(len(series), lambda rows: _decode(series[rows], held))
+    return Column(names, held, [chunk], series.has_nulls())
+
+
+def _vectors(names: Names, series: Any, dtype: Any) -> Column:
+    """Describe lists of one length. A null row is a row of missing values."""
+    pl = import_module("polars")
+    if series.dtype.inner.is_nested():
+        raise ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
+    if isinstance(series.dtype, pl.List):
+        lengths = series.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
+        check_lengths(names, lengths, lengths >= 0)
+        series = series.list.to_array(int(lengths.max(initial=1 if series.has_nulls() else 0)))
+    length, width = len(series), series.dtype.size
+    if series.has_nulls():
+        gap = pl.lit([None] * width, series.dtype)
+        series = series.to_frame("v").select(pl.col("v").fill_null(gap)).to_series()
+    cells = series.reshape((-1,)) if length * width else pl.Series([], dtype=series.dtype.inner)
+    inner = _column(names, cells.rechunk(), dtype)
+    flat = inner.chunks[0].values
+    if not callable(flat):
+        return Column(
+            names, inner.dtype, [Chunk(length, flat.reshape(length, width))], False, width
+        )
+
+    def read(rows: slice) -> tuple[Array, Array | None]:
+        values, missing = flat(slice(rows.start * width, rows.stop * width))
+        shape = rows.stop - rows.start, width
+        return values.reshape(shape), None if missing is None else missing.reshape(shape)
+
+    return Column(names, inner.dtype, [Chunk(length, read)], inner.has_missing, width)

@@ -1,0 +1,103 @@
+"""Dtypes, constants and the inspection API."""
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mlarray import _device
+from mlarray._array.array import MLArray
+from mlarray._device import Device, DeviceLike, backend_of
+from mlarray._dtypes import ALL, DType, choose
+from mlarray._layout import MAX_DIMENSIONS
+from mlarray._namespace.creation import as_mlarray
+
+bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 = ALL[:9]
+float16, float32, float64, complex64, complex128 = ALL[9:]
+
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+newaxis = None
+
+
+def _dtype_of(value: Any) -> Any:
+    return value.dtype if isinstance(value, MLArray) else value
+
+
+def astype(
+    x: MLArray,
+    dtype: DTypeLike,
+    /,
+    *,
+    copy: builtins.bool = True,
+    device: DeviceLike | None = None,
+    order: str = "K",
+    casting: str = "unsafe",
+) -> MLArray:
+    """Cast under NumPy's rules. See `MLArray.astype`."""
+    return as_mlarray(x).astype(dtype, order, casting, copy=copy, device=device)
+
+
+def can_cast(from_: DTypeLike | MLArray, to: DTypeLike, /) -> builtins.bool:
+    """Say whether one dtype casts safely to another."""
+    return np.can_cast(_dtype_of(from_), to)
+
+
+def finfo(type: DTypeLike | MLArray, /) -> Any:
+    """Return the limits of a floating dtype."""
+    return np.finfo(_dtype_of(type))
+
+
+def iinfo(type: DTypeLike | MLArray, /) -> Any:
+    """Return the limits of an integer dtype."""
+    return np.iinfo(_dtype_of(type))
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
+    """Say whether `dtype` is of a kind, such as "real floating", or of one in a tuple."""
+    return np.isdtype(np.dtype(dtype), kind)
+
+
+def result_type(*arrays_and_dtypes: MLArray | DTypeLike | complex) -> DType:
+    """Return the dtype to which the arguments promote."""
+    return np.result_type(*map(_dtype_of, arrays_and_dtypes))
+
+
+class __array_namespace_info__:
+    """The Array API's inspection namespace."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Return what arrays can do, on every device."""
+        return {
+            "boolean indexing": True,
+            "data-dependent shapes": True,
+            "max dimensions": MAX_DIMENSIONS,
+        }
+
+    def default_device(self) -> Device:
+        """Return `mlarray.default_device`."""
+        return _device.default_device()
+
+    def devices(self) -> tuple[Device, ...]:
+        """Return `mlarray.devices`."""
+        return tuple(_device.devices())
+
+    def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
+        """Return the dtype that each kind of data takes on a device."""
+        available = backend_of(device).dtypes
+        return {
+            "real floating": choose(float64, None, available),
+            "complex floating": choose(complex128, None, available),
+            "integral": int64,
+            "indexing": int64,
+        }
+
+    def dtypes(self, *, device: DeviceLike | None = None, kind: Any = None) -> dict[str, DType]:
+        """Return the standard's dtypes that a device has, by name. float16 is not among them."""
+        available = backend_of(device).dtypes - {float16}
+        return {
+            dtype.name: dtype
+            for dtype in ALL
+            if dtype in available and (kind is None or np.isdtype(dtype, kind))
+        }

@@ -1,0 +1,109 @@
+"""Changing shapes, and joining and splitting arrays."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from mlarray._array.array import MLArray
+from mlarray._layout import Shape, ShapeLike
+from mlarray._namespace.creation import as_mlarray
+from mlarray._namespace.delegation import Axes, delegated
+
+
+@delegated
+def broadcast_to(x: MLArray, /, shape: Shape) -> MLArray:
+    """Return a read-only view of `x`, stretched to `shape`."""
+
+
+@delegated
+def concat(arrays: Sequence[MLArray], /, *, axis: int | None = 0) -> MLArray:
+    """Join arrays along an existing axis."""
+
+
+@delegated
+def expand_dims(x: MLArray, /, axis: int | tuple[int, ...]) -> MLArray:
+    """Return a view with new axes of length one."""
+
+
+@delegated
+def flip(x: MLArray, /, *, axis: Axes = None) -> MLArray:
+    """Return a view with the elements reversed."""
+
+
+@delegated
+def matrix_transpose(x: MLArray, /) -> MLArray:
+    """Return a view with the last two axes swapped."""
+
+
+@delegated
+def meshgrid(*arrays: MLArray, indexing: Literal["xy", "ij"] = "xy") -> tuple[MLArray, ...]:
+    """Return the coordinates of every point of the grid that the vectors span."""
+
+
+@delegated
+def moveaxis(
+    x: MLArray, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
+) -> MLArray:
+    """Return a view with axes moved to new places."""
+
+
+@delegated
+def permute_dims(x: MLArray, /, axes: tuple[int, ...]) -> MLArray:
+    """Return a view with the axes in the given order."""
+
+
+@delegated
+def repeat(x: MLArray, repeats: int | MLArray, /, *, axis: int | None = None) -> MLArray:
+    """Repeat each element."""
+
+
+@delegated
+def roll(x: MLArray, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> MLArray:
+    """Shift the elements, bringing those that fall off one end in at the other."""
+
+
+@delegated
+def squeeze(x: MLArray, /, axis: int | tuple[int, ...]) -> MLArray:
+    """Return a view without the given axes of length one."""
+
+
+@delegated
+def stack(arrays: Sequence[MLArray], /, *, axis: int = 0) -> MLArray:
+    """Join arrays along a new axis."""
+
+
+@delegated
+def tile(x: MLArray, repetitions: tuple[int, ...], /) -> MLArray:
+    """Repeat the whole array along each axis."""
+
+
+@delegated
+def tril(x: MLArray, /, *, k: int = 0) -> MLArray:
+    """Return a copy with zeros above diagonal `k`."""
+
+
+@delegated
+def triu(x: MLArray, /, *, k: int = 0) -> MLArray:
+    """Return a copy with zeros below diagonal `k`."""
+
+
+@delegated
+def unstack(x: MLArray, /, *, axis: int = 0) -> tuple[MLArray, ...]:
+    """Split into views along an axis."""
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Return the shape to which all of `shapes` broadcast."""
+    return np.broadcast_shapes(*shapes)
+
+
+def broadcast_arrays(*arrays: MLArray) -> tuple[MLArray, ...]:
+    """Return read-only views of the arrays, stretched to one shape."""
+    shape = np.broadcast_shapes(*map(np.shape, arrays))
+    return tuple(broadcast_to(array, shape) for array in arrays)
+
+
+def reshape(x: MLArray, /, shape: ShapeLike, *, copy: bool | None = None) -> MLArray:
+    """Return the elements in a new shape, as a view where the strides allow one."""
+    return as_mlarray(x).reshape(shape, copy=copy)

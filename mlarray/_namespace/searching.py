@@ -1,0 +1,62 @@
+"""Searching, sorting and sets."""
+
+from typing import Any, Literal
+
+from mlarray._array.array import MLArray
+from mlarray._namespace.delegation import Operand, delegated
+
+
+@delegated
+def argsort(
+    x: MLArray, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> MLArray:
+    """Return the indices that sort `x` along an axis."""
+
+
+@delegated
+def sort(
+    x: MLArray, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> MLArray:
+    """Return a sorted copy."""
+
+
+@delegated
+def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> MLArray:
+    """Return whether each element of `x1` is in `x2`."""
+
+
+@delegated
+def nonzero(x: MLArray, /) -> tuple[MLArray, ...]:
+    """Return the indices of the elements that are not zero, one array for each axis."""
+
+
+@delegated
+def searchsorted(
+    x1: MLArray,
+    x2: Operand,
+    /,
+    *,
+    side: Literal["left", "right"] = "left",
+    sorter: MLArray | None = None,
+) -> MLArray:
+    """Return where in the sorted `x1` each element of `x2` belongs."""
+
+
+@delegated
+def unique_all(x: MLArray, /) -> Any:
+    """Return the distinct `values` with their first `indices`, `inverse_indices` and `counts`."""
+
+
+@delegated
+def unique_counts(x: MLArray, /) -> Any:
+    """Return the distinct `values` and their `counts`."""
+
+
+@delegated
+def unique_inverse(x: MLArray, /) -> Any:
+    """Return the distinct `values`, and the `inverse_indices` that rebuild `x` from them."""
+
+
+@delegated
+def unique_values(x: MLArray, /) -> MLArray:
+    """Return the distinct values, in no promised order."""

@@ -1,0 +1,1 @@
+"""Operations on Views: dispatch to the backend, copying, indexing and the stored format."""

@@ -1,0 +1,144 @@
+"""The copy family, with NumPy's casting and broadcasting rules, across any devices."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert, copy_into, fill
+from mlarray._dtypes import DType, parse
+from mlarray._interop.ingest import in_place
+from mlarray._layout import Shape, check_order, parse_integers
+from mlarray._view import View, Working, host_view
+
+_NUMBERS = (bool, int, float, complex)
+
+
+def resolve_order(view: View, order: str) -> str | None:
+    """Return NumPy's `order` of a copy in the engine's terms."""
+    check_order(order, ("K", "A", "C", "F"))
+    if order == "A":
+        flags = view.array.flags
+        return "F" if flags.f_contiguous and not flags.c_contiguous else "C"
+    return None if order == "K" else order
+
+
+def cast_to(
+    view: View, dtype: Any, order: str, casting: str, copy: bool, backend: Backend | None
+) -> View:
+    """Implement `astype`."""
+    dtype = parse(dtype)
+    _check_casting(view.array.dtype, dtype, casting)
+    source = _real_part(view, dtype)
+    wanted = resolve_order(view, order)
+    return convert(source, dtype, wanted, backend, copy or source is not view or None, 0)
+
+
+def reshape(view: View, shape: Any, order: Any, copy: bool | None) -> View:
+    """Implement `reshape`. Where the strides allow no view, the engine makes the copy."""
+    check_order(order, ("C", "F", "A"))
+    order, shape = resolve_order(view, order), parse_integers(shape, "shape")
+    if not copy:
+        with suppress(ValueError):
+            return view.follow(lambda array: array.reshape(shape, order=order, copy=False))
+    np.broadcast_to(0, view.array.size).reshape(shape)  # a wrong size is not worth a copy
+    copied = convert(view, None, order, None, copy, reason="reshape")
+    return copied.follow(lambda array: array.reshape(shape, order=order, copy=False))
+
+
+def copy_to(
+    target: View, value: Any, casting: str = "unsafe", where: Any = None, reason: str = "assignment"
+) -> None:
+    """Write `value`, broadcast, into `target`; where they overlap, as if through a temporary."""
+    target.check_writable()
+    array, backend = target.array, target.backend
+    source = as_value(value, array.dtype, casting)
+    shape = fit_shape(source.array.shape, array.shape)
+    if where is not None:
+        _copy_where(target, source, shape, in_place(where))
+        return
+    if source.array.size == 1 and source.backend is HOST:
+        fill(target, source.array.reshape(()).astype(array.dtype))
+        return
+    if source.overlaps(target):
+        layouts = [
+            (v.address, v.array.shape, v.array.strides, v.array.dtype) for v in (source, target)
+        ]
+        if layouts[0] == layouts[1]:  # as after x[key] += y
+            return
+        source = convert(source, copy=True, reason="overlap")
+    elif source.backend is not backend and source.array.size < array.size:
+        source = convert(source, array.dtype, None, backend, rules=0)  # move it, then broadcast
+    copy_into(target, broadcast(source, shape, array.shape), reason)
+
+
+def as_value(value: Any, dtype: DType, casting: str = "unsafe") -> View:
+    """Return what is to be written into an array of `dtype`, where it lies."""
+    if type(value) in _NUMBERS:  # Python numbers have no dtype, and must fit the target's
+        number = np.empty((), dtype)
+        if casting == "unsafe":
+            number[...] = value
+        else:
+            np.copyto(number, value, casting)  # type: ignore[arg-type]
+        return host_view(number)
+    source = in_place(value)
+    _check_casting(source.array.dtype, dtype, casting)
+    if casting == "unsafe" and type(value) in (list, tuple) and dtype.kind in "iu":
+        return host_view(np.array(value, dtype))  # so must those in a list
+    return _real_part(source, dtype)
+
+
+def fit_shape(shape: Shape, target: Shape) -> Shape:
+    """Return `shape` with as many axes as `target`, to which it must broadcast."""
+    spare = len(shape) - len(target)
+    fitted = shape[spare:] if spare > 0 else (1,) * -spare + shape
+    if set(shape[: max(spare, 0)]) - {1} or any(n not in (1, m) for n, m in zip(fitted, target)):
+        raise ValueError(f"Cannot broadcast a value of shape {shape} to shape {target}.")
+    return fitted
+
+
+def broadcast(view: View, fitted: Shape, shape: Shape) -> View:
+    """Stretch `view`, whose `fit_shape` is `fitted`, to `shape`."""
+    array = view.array
+    if array.shape == shape:
+        return view
+    steps = ((0,) * len(shape) + array.strides)[array.ndim :]
+    strides = tuple([0 if length == 1 else step for length, step in zip(fitted, steps)])
+    return view.restride(shape, array.dtype, strides)
+
+
+def _copy_where(target: View, source: View, shape: Shape, mask: View) -> None:
+    array, backend = target.array, target.backend
+    if mask.array.dtype != bool:
+        raise TypeError(f"where must be boolean, not {mask.array.dtype}. Compare it to a value.")
+    mask_shape = fit_shape(mask.array.shape, array.shape)
+    source, mask = [
+        convert(view, dtype, None, backend, view.overlaps(target) or None, 0)
+        for view, dtype in ((source, None if backend is HOST else array.dtype), (mask, None))
+    ]
+    if array.size:
+        with Working(backend, target, source, mask):
+            values = broadcast(source, shape, array.shape).array
+            chosen = broadcast(mask, mask_shape, array.shape).array
+            backend.library.copyto(array, values, casting="unsafe", where=chosen)
+
+
+def _check_casting(source: DType, target: DType, casting: Any) -> None:
+    if casting != "unsafe" and not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"Cannot cast {source} to {target} under the rule {casting!r}. "
+            "Pass casting='unsafe' to allow it."
+        )
+
+
+def _real_part(view: View, dtype: DType) -> View:
+    """Drop an imaginary part that `dtype` cannot hold, with NumPy's warning on every device."""
+    array = view.array
+    if array.dtype.kind != "c" or dtype.kind in "cb":
+        return view
+    message = "Casting complex values to real discards the imaginary part"
+    warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
+    return view.restride(array.shape, np.finfo(array.dtype).dtype, array.strides)

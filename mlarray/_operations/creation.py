@@ -1,0 +1,61 @@
+"""Allocating and filling arrays."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from mlarray._backends.base import Backend, MemoryKind
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert, fill
+from mlarray._dtypes import FLOAT64, choose
+from mlarray._interop.ingest import ingest
+from mlarray._interop.recognise import is_array
+from mlarray._layout import axes_of, check_order, parse_shape
+from mlarray._view import View, allocate
+
+MEMORY_KINDS = get_args(MemoryKind)
+UNSET = object()
+
+
+def check_memory(memory: object) -> None:
+    if memory not in MEMORY_KINDS:
+        raise ValueError(f"memory must be 'device', 'shared' or 'pinned'; got {memory!r}.")
+
+
+def create(
+    backend: Backend,
+    shape: Any,
+    dtype: Any,
+    order: str | Sequence[int],
+    memory: MemoryKind,
+    value: Any = UNSET,
+) -> View:
+    """Return a new array in C or F `order`, or in that of the given axes, slowest first.
+
+    With no `dtype` it takes `value`'s, and float64 if there is no value.
+    """
+    check_memory(memory)
+    number = None if value is UNSET else as_number(value, dtype)
+    dtype = choose(FLOAT64 if number is None else number.array.dtype, dtype, backend.dtypes)
+    shape = parse_shape(shape, dtype.itemsize)
+    if isinstance(order, str) or order is None:
+        check_order(order, ("C", "F"))
+        order = axes_of(order, len(shape))
+    filling = None if number is None else convert(number, dtype).array
+    view = allocate(backend, shape, dtype, order, memory)
+    if filling is not None:
+        fill(view, filling)
+    return view
+
+
+def as_number(value: Any, dtype: Any) -> View:
+    if isinstance(value, numbers.Number | np.bool_) or is_array(value):
+        number = ingest(value, dtype, backend=HOST)
+        if not number.array.ndim:
+            return number
+    raise TypeError(
+        f"The fill value must be a number or a 0-d array, not this {type(value).__name__}. "
+        "To fill with several values, assign them to an empty array."
+    )

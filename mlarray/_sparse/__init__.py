@@ -1,0 +1,1 @@
+"""Sparse matrices made of MLArrays. SciPy and cupyx do the computing."""

@@ -1,0 +1,118 @@
+"""MLArrays as the blocks of dask collections. Importing this registers them with dask."""
+
+import math
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from mlarray import _dask_protocols  # noqa: F401
+from mlarray._array.array import MLArray
+from mlarray._convert.faults import BadValueError
+from mlarray._device import DeviceLike
+from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose, holder_of, with_missing
+from mlarray._interop.output import library_named
+from mlarray._layout import check_order
+from mlarray._namespace.creation import as_mlarray
+
+__all__ = ["asarray", "to_output"]
+
+dask.array.register_chunk_type(MLArray)
+
+
+def asarray(
+    collection: Any,
+    *,
+    dtype: DTypeRequest = None,
+    order: str | None = None,
+    device: DeviceLike | None = None,
+) -> Any:
+    """Return a dask array of MLArrays. Each block is converted lazily, on its own worker.
+
+    Parameters
+    ----------
+    collection : dask array, data frame or series
+        A frame's partitions become blocks of unknown length.
+    dtype, order, device
+        As for `MLArray`; the default device is each worker's own. All blocks get one dtype, so
+        types that may have missing values become float64 unless `dtype` is given.
+    """
+    check_order(order, ("C", "F", "A", None))
+    request = tuple(dtype) if isinstance(dtype, list) else dtype
+    name = None if device is None else str(device)  # a Device would unpickle as another
+    if isinstance(collection, dask.array.Array):
+        found = FLOAT64 if collection.dtype == object else holder_of(collection.dtype)
+        masked = isinstance(collection._meta, np.ma.MaskedArray)
+        held = choose(with_missing(found) if masked else found, request)
+        meta = MLArray.empty((0,) * collection.ndim, held, device="cpu")
+        return collection.map_blocks(_convert_block, held, order, name, meta=meta)
+    if not hasattr(collection, "npartitions") or not hasattr(collection, "index"):
+        raise TypeError(
+            f"A {type(collection).__name__} is not a dask array or data frame. Use MLArray."
+        )
+    held = choose(_frame_dtype(collection._meta), request)
+    shape = (math.nan, *collection._meta.shape[1:])
+    meta = MLArray.empty((0,) * len(shape), held, device="cpu")
+    convert = dask.delayed(_convert_partition, pure=True)
+    blocks = [
+        dask.array.from_delayed(
+            convert(part, held, order, name, number, shape[1:]), shape, meta=meta
+        )
+        for number, part in enumerate(collection.to_delayed())
+    ]
+    return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
+
+
+def to_output(collection: Any, kind: str, *, columns: Any = None) -> Any:
+    """Convert each block of a dask array lazily, as `MLArray.to_output` does.
+
+    "pandas" gives a dask data frame or series, with `columns` if they are named, whose rows are
+    numbered from 0 in each partition. An array kind gives a dask array of such blocks.
+    """
+    library = library_named(kind)
+    if kind == "pandas":
+        import dask.dataframe
+
+        return dask.dataframe.from_dask_array(to_output(collection, "numpy"), columns=columns)
+    if library.is_frame or columns is not None:
+        raise ValueError("Of dask's collections, only those of kind 'pandas' have columns.")
+    sample = MLArray.empty((0,) * collection.ndim, collection.dtype, device="cpu")
+    # NumPy stands in for types that dask cannot inspect, or that need a device here.
+    meta = sample if kind == "mlarray" else sample.to_output("numpy")
+    return collection.map_blocks(_output_block, kind, meta=meta)
+
+
+def _frame_dtype(empty: Any) -> DType:
+    dtypes = list(empty.dtypes) if empty.ndim == 2 else [empty.dtype]
+    found = MLArray(empty, device="cpu").dtype
+    return found if all(isinstance(dtype, np.dtype) for dtype in dtypes) else with_missing(found)
+
+
+def _convert_block(
+    block: Any, dtype: DType, order: str | None, device: str | None, block_info: Any = None
+) -> MLArray:
+    try:
+        return MLArray(block, dtype=dtype, order=order, device=device)
+    except BadValueError as error:
+        starts = [start for start, _ in block_info[0]["array-location"]]
+        if not any(map(math.isnan, starts)):
+            error.position = tuple(start + step for start, step in zip(starts, error.position))
+        raise
+
+
+def _convert_partition(
+    frame: Any, dtype: DType, order: str | None, device: str | None, number: int, width: Any
+) -> MLArray:
+    try:
+        block = MLArray(frame, dtype=dtype, order=order, device=device)
+    except BadValueError as error:
+        error.name = f"partition {number}"
+        raise
+    if block.shape[1:] != width:
+        raise ValueError("A column holds vectors, whose length dask cannot know. Expand it first.")
+    return block
+
+
+def _output_block(block: Any, kind: str) -> Any:
+    return as_mlarray(block).to_output(kind)

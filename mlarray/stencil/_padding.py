@@ -1,0 +1,26 @@
+"""Layouts whose rows do not compete for the same cache sets."""
+
+from typing import Any
+
+from mlarray._array.array import MLArray
+from mlarray._namespace.creation import as_mlarray, zeros
+
+_LINE = 64  # bytes
+
+
+def padded(x: Any) -> MLArray:
+    """Copy `x` so that each row starts on a cache line, at a pitch that is no power of two.
+
+    The result is an ordinary strided MLArray on the same device.
+    """
+    source = as_mlarray(x)
+    if source.ndim < 2:
+        return source.copy()
+    *outer, width = source.shape
+    lines = max(3, -(-width * source.itemsize // _LINE) | 1)
+    block = zeros(
+        (*outer, lines * _LINE // source.itemsize), dtype=source.dtype, device=source.device
+    )
+    result = block[..., :width]
+    result[...] = source
+    return result
