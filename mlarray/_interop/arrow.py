@@ -14,6 +14,7 @@ from mlarray._dtypes import FLOAT32, FLOAT64, DType, not_numeric
 from mlarray._interop.columns import (
     Frames,
     Names,
+    array_column,
     check_lengths,
     gather,
     subject,
@@ -38,6 +39,9 @@ class Arrow(Frames):
         if pa.types.is_struct(data.type):  # how a stream of record batches arrives
             return self.read(pa.table(data.flatten(), [field.name for field in data.type]), dtype)
         return gather([column([], data, dtype)], len(data), data, flat=True)
+
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        return column(names, series, dtype)
 
     def columns(self, data: Any) -> Sequence[object] | None:
         return data.schema.names if hasattr(data, "schema") else None
@@ -89,8 +93,9 @@ def column(names: Names, values: Any, dtype: Any) -> Column:
     if types.is_null(kind):
         return column(names, values.cast(pa.float32()), dtype)._replace(dtype=FLOAT32)
     if types.is_decimal(kind):
-        exact = wants_integers(dtype) and not values.null_count
-        return _decoded(names, chunks, np.dtype(np.int64) if exact else FLOAT64, _from_decimal)
+        if wants_integers(dtype):
+            return array_column(names, np.fromiter(values.to_pylist(), object), None, dtype)
+        return _decoded(names, chunks, FLOAT64, _from_decimal)
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
         held = _primitives().get(kind.value_type.id)
         if held is not None and not any(_hides_nulls(chunk) for chunk in chunks):
@@ -136,15 +141,13 @@ def _hides_nulls(chunk: Any) -> bool:
     return bool((chunk.dictionary if hasattr(chunk, "dictionary") else chunk.values).null_count)
 
 
-def _expand(chunk: Any, dtype: DType | None = None) -> Any:
+def _expand(chunk: Any) -> Any:
     if hasattr(chunk, "dictionary"):
         return chunk.dictionary_decode()
     return import_module("pyarrow.compute").run_end_decode(chunk)
 
 
-def _from_decimal(chunk: Any, dtype: DType) -> Any:
-    if dtype.kind == "i":
-        return chunk.cast("int64")  # raises on a fraction or an overflow
+def _from_decimal(chunk: Any) -> Any:
     return chunk.cast("string").cast("float64")  # the direct cast does not round correctly
 
 
@@ -152,7 +155,7 @@ def _decoded(names: Names, chunks: list[Any], dtype: DType, decode: Any) -> Colu
     """Describe chunks that Arrow decodes to `dtype`, a run of rows at a time."""
 
     def read(chunk: Any, rows: slice) -> tuple[Array, Array | None]:
-        plain = decode(chunk[rows], dtype)
+        plain = decode(chunk[rows])
         return _read(Chunk(len(plain), _lazy_primitive(plain, dtype)), slice(0, len(plain)))
 
     parts = [Chunk(len(chunk), partial(read, chunk)) for chunk in chunks]

@@ -12,6 +12,7 @@ from mlarray._convert.table import Chunk, Column, Table
 from mlarray._dtypes import DType, holder_of, parse
 from mlarray._interop.library import Dressing, Library
 from mlarray._interop.objects import parse_objects
+from mlarray._layout import Shape
 from mlarray._view import View, host_view
 
 Names = Sequence[object]
@@ -22,8 +23,12 @@ class Frames(Library):
 
     is_frame = True
 
-    def holds(self, dtype: DType, ndim: int) -> bool:
-        return ndim in (1, 2) and dtype.kind != "c"
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        """Describe one of the library's series."""
+        raise NotImplementedError
+
+    def holds(self, dtype: DType, shape: Shape) -> bool:
+        return len(shape) in (1, 2) and shape[1:] != (0,) and dtype.kind != "c"
 
     def write(self, view: View, dressing: Dressing) -> Any:
         return self.wrap(view.array.view(), dressing)

@@ -14,6 +14,7 @@ from mlarray._dtypes import FLOAT64, DType, holder_of, with_missing
 from mlarray._interop.columns import subject
 from mlarray._interop.devices import Cupy
 from mlarray._interop.library import Dressing
+from mlarray._layout import Shape
 from mlarray._view import View, Working, allocate
 
 
@@ -58,8 +59,8 @@ class Cudf(Cupy):
         codes, distinct = data.to_pandas().factorize()
         return codes, np.asarray(distinct)
 
-    def holds(self, dtype: DType, ndim: int) -> bool:
-        return ndim in (1, 2) and dtype.char not in "eFD"
+    def holds(self, dtype: DType, shape: Shape) -> bool:
+        return len(shape) in (1, 2) and dtype.char not in "eFD"
 
     def write(self, view: View, dressing: Dressing) -> Any:
         cudf, array = import_module("cudf"), super().write(view, dressing)

@@ -8,6 +8,7 @@ from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._dtypes import DType
+from mlarray._layout import Shape
 from mlarray._view import View
 
 READ_ONLY = "read-only data for a consumer that writes"
@@ -56,7 +57,7 @@ class Library:
         """Return where an output goes when the values are on `backend`."""
         return HOST
 
-    def holds(self, dtype: DType, ndim: int) -> bool:
+    def holds(self, dtype: DType, shape: Shape) -> bool:
         return True
 
     def objection(self, view: View) -> str:

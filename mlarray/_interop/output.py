@@ -73,7 +73,7 @@ def write(
     """Hand `view` to `library` on `backend`, or to NumPy if that cannot hold it."""
     if type(dtype) is list:
         dtype = tuple(dtype)
-    if not library.holds(choose(view.array.dtype, dtype), view.array.ndim):
+    if not library.holds(choose(view.array.dtype, dtype), view.array.shape):
         library, backend = NUMPY, HOST
     if copy is False and backend is HOST and view.backend.memory_kind(view.array) != "device":
         view = map_to_host(view)

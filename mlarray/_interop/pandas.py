@@ -13,6 +13,7 @@ from mlarray._dtypes import SUPPORTED, DType, not_numeric
 from mlarray._interop import arrow
 from mlarray._interop.columns import Frames, Names, array_column, gather, shared, subject
 from mlarray._interop.library import READ_ONLY, Dressing
+from mlarray._layout import Shape
 from mlarray._view import View
 
 
@@ -26,8 +27,7 @@ class Pandas(Frames):
     def read(self, data: Any, dtype: Any) -> Source:
         if data.ndim == 1:
             names = [] if getattr(data, "name", None) is None else [data.name]
-            values = data.to_numpy() if hasattr(data, "levels") else getattr(data, "array", data)
-            return gather([_column(names, values, dtype)], len(data), data, flat=True)
+            return gather([self.column(names, data, dtype)], len(data), data, flat=True)
         # No public call gives a frame's arrays without a copy or a Series for each column.
         blocks = data._mgr.blocks
         if len(blocks) == 1 and _is_one_run(blocks[0]):
@@ -36,6 +36,11 @@ class Pandas(Frames):
         placed = sorted((run for block in blocks for run in _runs(block)), key=lambda run: run[0])
         columns = [_column(names[start:stop], values, dtype) for start, stop, values in placed]
         return gather(columns, len(data), data)
+
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        if hasattr(series, "levels"):  # a MultiIndex
+            return _column(names, series.to_numpy(), dtype)
+        return _column(names, getattr(series, "array", series), dtype)
 
     def columns(self, data: Any) -> Sequence[object] | None:
         return data.columns.tolist() if data.ndim == 2 else None
@@ -49,8 +54,8 @@ class Pandas(Frames):
         codes, distinct = data.factorize()
         return codes, np.asarray(distinct)
 
-    def holds(self, dtype: DType, ndim: int) -> bool:
-        return ndim in (1, 2)
+    def holds(self, dtype: DType, shape: Shape) -> bool:
+        return len(shape) in (1, 2)
 
     def objection(self, view: View) -> str:
         return READ_ONLY if view.readonly else ""

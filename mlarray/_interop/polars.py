@@ -44,6 +44,9 @@ class Polars(Frames):
         columns = [_column([series.name], series, dtype) for series in data.get_columns()]
         return gather(columns, data.height, data)
 
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        return _column(names, series, dtype)
+
     def columns(self, data: Any) -> Sequence[object] | None:
         return getattr(data, "columns", None)
 

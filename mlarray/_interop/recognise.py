@@ -58,13 +58,14 @@ class Mappings(Library):
         columns: list[Column] = []
         length = None
         for name, values in data.items():
-            found, rows = _columns_of(name, values, dtype)
+            column = _column_of(name, values, dtype)
+            rows = sum(chunk.length for chunk in column.chunks)
             if length not in (None, rows):
                 raise ValueError(
                     f"{subject([name])} has {rows} rows, but those before it have {length}. "
                     "Give all columns one length."
                 )
-            columns += found
+            columns.append(column)
             length = rows
         return Table(columns, length or 0)
 
@@ -190,20 +191,17 @@ def unwrap_frame(data: Any) -> Any:
     return frame.to_arrow() if library_of(type(native)) in (NARWHALS, PROTOCOLS) else native
 
 
-def _columns_of(name: object, values: Any, dtype: Any) -> tuple[list[Column], int]:
-    """Read one entry of a dict, and count its rows."""
+def _column_of(name: object, values: Any, dtype: Any) -> Column:
+    """Describe one entry of a dict."""
     library = library_of(type(values))
+    if isinstance(library, Pandas | Polars | Arrow) and library.columns(values) is None:
+        return library.column([name], values, dtype)
     if library is OBJECTS and isinstance(values, Sequence) and not isinstance(values, str):
-        cells = np.fromiter(values, object, len(values))
-        return [array_column([name], cells, None, dtype)], len(cells)
+        return array_column([name], np.fromiter(values, object, len(values)), None, dtype)
     if library is NUMPY and values.dtype.names is None:
-        column = array_column([name], np.asarray(values), mask_of(values), dtype)
-        return [column], len(values)
-    source = library.read(values, dtype)
-    if isinstance(source, Table):
-        return [column._replace(names=[name]) for column in source.columns], source.shape[0]
-    array = convert(source, backend=HOST).array
-    return [array_column([name], array, None, dtype)], len(array)
+        return array_column([name], np.asarray(values), mask_of(values), dtype)
+    array = convert(library.read(values, dtype), backend=HOST).array
+    return array_column([name], array, None, dtype)
 
 
 def is_array(value: object) -> bool:

@@ -1,0 +1,67 @@
+import os
+
+# Tests that do not take the `device` fixture are about the host, even beside a GPU.
+os.environ.setdefault("MLARRAY_DEVICE", "cpu")
+os.environ.setdefault("NUMBA_THREADING_LAYER", "omp")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mlarray as ml
+from mlarray._convert import staging
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", default="cpu", help="comma-separated, such as cpu,cuda:0,sycl:0")
+
+
+def pytest_configure(config):
+    for name in config.getoption("devices").split(","):
+        ml.Device(name).synchronize()  # a requested device that is missing fails the run
+
+
+def pytest_generate_tests(metafunc):
+    devices = [ml.Device(name) for name in metafunc.config.getoption("devices").split(",")]
+    choices = {
+        "device": devices,
+        "accelerator": [device for device in devices if device.kind != "cpu"],
+        "cuda": [device for device in devices if device.kind == "cuda"],
+        "sycl": [device for device in devices if device.kind == "sycl"],
+    }
+    for name, chosen in choices.items():
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, chosen, indirect=True, ids=str)
+
+
+def as_default(request):
+    with ml.using_device(request.param) as device:
+        yield device
+
+
+# Each runs a test once for every requested device of its kind, as the default device.
+device = pytest.fixture(as_default, name="device")
+accelerator = pytest.fixture(as_default, name="accelerator")
+cuda = pytest.fixture(as_default, name="cuda")
+sycl = pytest.fixture(as_default, name="sycl")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch, device):
+    """Shrink the staging ring, so that small arrays go round it many times."""
+    ml.release_memory(device)
+    monkeypatch.setattr(staging, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(staging, "DIRECT_BYTES", 0)
+    yield
+    ml.release_memory(device)

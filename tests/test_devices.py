@@ -1,0 +1,206 @@
+"""Devices, memory kinds, the transfer pipeline and per-device resources."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import assert_same, peak_bytes, run_python
+
+import mlarray as ml
+from mlarray._convert import staging
+from mlarray._device import backend_of
+from mlarray._dtypes import SUPPORTED
+
+
+def test_device_is_a_value(device):
+    assert {ml.Device(str(device)): 1}[str(device)] == 1
+    assert device in ml.devices()
+    assert ml.devices()[0] == ml.Device("cpu:0") == "cpu"
+
+
+def test_using_device_is_local_and_restored(device):
+    seen = []
+    with pytest.raises(KeyError), ml.using_device("cpu"):
+        raise KeyError
+    thread = threading.Thread(target=lambda: seen.append(ml.default_device()))
+    thread.start()
+    thread.join()
+    assert (ml.default_device(), seen) == (device, ["cpu"])
+
+
+@pytest.mark.parametrize("memory", ["device", "shared", "pinned"])
+def test_memory_kinds(device, memory):
+    x = ml.full((2, 3), 2.0, memory=memory)
+    made = x, x[1:], ml.Buffer.empty(4, memory=memory), ml.eye(2, memory=memory)
+    assert {item.memory for item in made} == {"device" if device == "cpu" else memory}
+    assert_same(x + ml.ones(3), np.full((2, 3), 3.0))
+    if memory != "device":
+        x.to_output("numpy", copy=False)[0, 0] = 7
+        assert x.sum().item() == 17
+
+
+@pytest.fixture
+def wire(monkeypatch, accelerator):
+    """List the (target, source, nbytes) of every transfer."""
+    backend, copies = backend_of(accelerator), []
+    copy_bytes = backend.copy_bytes
+    monkeypatch.setattr(backend, "copy_bytes", lambda *a: (copies.append(a), copy_bytes(*a)))
+    return copies
+
+
+def test_pinned_data_goes_direct(wire):
+    host = ml.ones(1_000_000, memory="pinned").to_output("numpy", copy=False)
+    x = ml.MLArray(host)
+    assert wire == [(x.ptr, host.ctypes.data, host.nbytes)]
+    host[...] = 0  # safe once the call has returned
+    assert x.sum().item() == 1_000_000
+
+
+@pytest.mark.parametrize(("source", "target"), [("f8", "f4"), ("f4", "f8")])
+def test_only_the_narrower_dtype_crosses(wire, source, target):
+    values = np.ones((1000, 100), source)
+    ml.MLArray(values, dtype=target, order="F").to_output("numpy", dtype=source)
+    assert sum(nbytes for *_, nbytes in wire) == 2 * 4 * values.size
+
+
+def test_the_ring_is_small_and_reused(wire):
+    values = np.arange(20_000_000.0).reshape(-1, 20)
+    x, peak = peak_bytes(lambda: ml.MLArray(values, dtype="f4", order="F"))
+    assert peak < 8 * 2**20
+    back, peak = peak_bytes(lambda: ml.MLArray(x, order="C", device="cpu"))
+    assert peak < back.nbytes + 8 * 2**20
+    assert_same(back, values.astype("f4"))
+    half = len(wire) // 2
+    blocks = {source for _, source, _ in wire[:half]} | {target for target, *_ in wire[half:]}
+    assert len(blocks) == staging.BLOCKS < half
+
+
+def test_device_to_other_device(accelerator, monkeypatch):
+    # A second backend on the same hardware shares nothing with the first, as another would.
+    other = type(backend_of(accelerator))(accelerator.index)
+    monkeypatch.setattr(staging, "BLOCK_BYTES", 256)
+    monkeypatch.setattr("mlarray._array.array.backend_of", lambda device: other)
+    values = np.arange(600.0).reshape(20, 30)
+    moved = ml.MLArray(ml.MLArray(values)[::-1], dtype="i2", order="F", device="other")
+    assert moved._view.backend is other
+    assert_same(moved, values[::-1].astype("i2"))
+    with pytest.raises(ValueError, match="row 4, column 8"):
+        ml.MLArray(ml.MLArray(values), dtype="i1", device="other")
+
+
+def test_a_device_without_float64_or_float16(accelerator, monkeypatch):
+    absent = {np.dtype(name) for name in ("f2", "f8", "c16")}
+    monkeypatch.setattr(backend_of(accelerator), "dtypes", SUPPORTED - absent)
+    inferred = ml.MLArray([1.5]), ml.zeros(1), ml.MLArray(np.ones(1, "f2")), ml.check_array([[1]])
+    assert {x.dtype.name for x in inferred} == {"float32"}
+    assert ml.MLArray([1j]).dtype == "complex64"
+    for explicit in (ml.MLArray, ml.zeros, ml.eye):
+        with pytest.raises(TypeError, match="no float64"):
+            explicit(1, dtype="f8")
+    with pytest.raises(ValueError, match="range of float32"):
+        ml.MLArray([1e300])
+
+
+def test_allocation_failure(device):
+    ml.release_memory(device)
+    before = ml.memory_info(device).used
+    with pytest.raises(MemoryError):
+        ml.empty(2**50, dtype="u1")
+    with pytest.raises(MemoryError):
+        ml.MLArray(np.broadcast_to(1.0, 2**47), order="C")
+    assert ml.memory_info(device).used == before
+    assert ml.ones(3).sum().item() == 3
+
+
+def test_a_forked_child_gets_a_clear_error(accelerator):
+    code = """
+        import os, signal
+        import mlarray as ml
+        x = ml.ones(3)
+        x.tolist()
+        if not os.fork():
+            signal.alarm(30)
+            for use in (lambda: ml.ones(3), x.tolist, lambda: x + 1, x.copy):
+                try:
+                    use()
+                except RuntimeError as error:
+                    print("spawn" in str(error), flush=True)
+            print(ml.ones(3, device="cpu").sum(), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(code, MLARRAY_DEVICE=accelerator).split() == ["True"] * 4 + ["3.", "0"]
+
+
+def test_per_device_runs_once_with_the_device_current(device):
+    calls = []
+
+    @ml.per_device
+    def handle():
+        calls.append(ml.default_device())
+        time.sleep(0.05)
+        return object()
+
+    with ThreadPoolExecutor(4) as pool:
+        handles = set(pool.map(handle, [device] * 4))
+    assert (handles, calls) == ({handle()}, [device])
+    assert (handle("cpu") in handles) == (device == "cpu")
+
+
+def draw_all():
+    return [
+        ml.random.uniform(-1, 3, (50, 100), dtype="f4"),
+        ml.random.normal(5, 2, 5001),
+        ml.random.integers(-2, 3, 5000, dtype="i1"),
+        ml.random.integers(2**40, size=50),
+        ml.random.permutation(50),
+    ]
+
+
+def test_random(device):
+    ml.random.seed(7)
+    first = draw_all()
+    ml.random.seed(7)
+    for ours, again, later in zip(first, draw_all(), draw_all()):
+        assert ours.device == device
+        assert_same(ours, again)
+        assert (ours != later).any()
+    uniform, normal, small, large, order = map(np.asarray, first)
+    assert (uniform.dtype, uniform.shape, small.dtype) == ("f4", (50, 100), "i1")
+    assert -1 <= uniform.min() < -0.9 < 2.9 < uniform.max() < 3
+    assert (normal.mean(), normal.std()) == pytest.approx((5, 2), abs=0.15)
+    assert set(small) == {-2, -1, 0, 1, 2}
+    assert large.max() > 2**32
+    assert sorted(order) == list(range(50)) != order.tolist()
+    assert sorted(ml.random.permutation([[1, 2], [3, 4]]).tolist()) == [[1, 2], [3, 4]]
+    assert ml.random.uniform(size=100_000, dtype="f2").max().item() < 1
+    assert ml.random.normal(size=(0, 2)).shape == (0, 2)
+
+
+def test_random_state(device):
+    ml.random.seed(1)
+    state = ml.random.get_random_state()
+    ml.random.seed(2)
+    ml.random.set_random_state(state)
+    drawn = ml.random.normal()
+    ml.random.seed(1)
+    assert drawn == ml.random.normal()
+    with pytest.raises(TypeError, match="RandomState"):
+        ml.random.set_random_state(np.random.default_rng())
+
+
+def test_benchmark(device):
+    calls = []
+
+    def step(x, *, scale):
+        calls.append(x)
+        return x * scale
+
+    timings = ml.profiling.benchmark(step, (ml.ones(1000),), {"scale": 2}, n_repeat=4, n_warmup=2)
+    assert len(calls) == 6
+    assert timings.host_times.shape == timings.device_times[device].shape == (4,)
+    assert (timings.device_times[device] > 0).all()
+    assert str(timings).startswith("step, 4 repeats\n  host")
+    assert len(ml.profiling.benchmark(list, max_duration=0).host_times) == 1

@@ -1,0 +1,214 @@
+"""The example estimators, alone and in composition. MLARRAY_DEVICE chooses where they run."""
+
+import numpy as np
+import pytest
+
+import mlarray as ml
+from mlarray.testing import check_interchange
+
+pd = pytest.importorskip("pandas")
+pl = pytest.importorskip("polars")
+pytest.importorskip("sklearn")
+
+from estimators import GaussianNB, Ridge, Standardizer
+from sklearn import datasets, linear_model, naive_bayes, preprocessing
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+OURS = Ridge(), GaussianNB(), Standardizer()
+THEIRS = linear_model.Ridge(), naive_bayes.GaussianNB(), preprocessing.StandardScaler()
+
+
+@estimator_checks.parametrize_with_checks(OURS)
+def test_check_estimator(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", OURS, ids=str)
+def test_feature_names(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(str(estimator), estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+    ],
+)
+def test_names_out(check):
+    getattr(estimator_checks, check)("Standardizer", Standardizer())
+
+
+@pytest.fixture(params=["numpy", "pandas", "polars"])
+def load(request):
+    def loader(name):
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
+        X, y = X.sample(frac=1, random_state=0), y.sample(frac=1, random_state=0)
+        if name == "wine":
+            y = y.map({0: "barolo", 1: "grignolino", 2: "barbera"})
+        if request.param == "polars":
+            return pl.from_pandas(X), pl.from_pandas(y)
+        return (X, y) if request.param == "pandas" else (X.to_numpy(), y.to_numpy())
+
+    return loader
+
+
+COMPOSITIONS = {
+    "regressor": ("diabetes", "predict", lambda ridge, bayes, scale: ridge),
+    "classifier": ("digits", "predict_proba", lambda ridge, bayes, scale: bayes),
+    "transformer": ("wine", "transform", lambda ridge, bayes, scale: scale),
+    "pipeline": ("diabetes", "predict", lambda ridge, bayes, scale: make_pipeline(scale, ridge)),
+    "columns": (
+        "wine",
+        "predict_proba",
+        lambda ridge, bayes, scale: make_pipeline(
+            ColumnTransformer(
+                [("one", scale, [0]), ("two", scale, [3, 1])], remainder="passthrough"
+            ),
+            bayes,
+        ),
+    ),
+    "calibration": (
+        "wine",
+        "predict_proba",
+        lambda ridge, bayes, scale: CalibratedClassifierCV(bayes),
+    ),
+    "one-vs-rest": (
+        "wine",
+        "predict_proba",
+        lambda ridge, bayes, scale: OneVsRestClassifier(bayes),
+    ),
+    "stacking": (
+        "wine",
+        "predict_proba",
+        lambda ridge, bayes, scale: StackingClassifier([("bayes", bayes)], clone(bayes)),
+    ),
+    "target": (
+        "diabetes",
+        "predict",
+        lambda ridge, bayes, scale: TransformedTargetRegressor(ridge, transformer=scale),
+    ),
+}
+
+
+@pytest.mark.parametrize(("data", "method", "compose"), COMPOSITIONS.values(), ids=COMPOSITIONS)
+def test_matches_scikit_learn(load, data, method, compose):
+    X, y = load(data)
+    ours, theirs = [compose(*map(clone, parts)).fit(X, y) for parts in (OURS, THEIRS)]
+    np.testing.assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), 1e-5, 1e-6)
+    if hasattr(theirs, "score"):
+        assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
+    if hasattr(theirs, "classes_"):
+        assert ours.predict(X).tolist() == theirs.predict(X).tolist()
+
+
+def test_grid_search_in_other_processes(load):
+    grid = {"var_smoothing": [1e-9, 1e-3]}
+    ours, theirs = [
+        GridSearchCV(bayes, grid, scoring="roc_auc", n_jobs=2, error_score="raise")
+        .fit(*load("breast_cancer"))
+        .cv_results_["mean_test_score"]
+        for bayes in (OURS[1], THEIRS[1])
+    ]
+    np.testing.assert_allclose(ours, theirs, 1e-4, equal_nan=False)
+
+
+def test_cross_validation_inside_a_reflected_fit(load):
+    class SelfTuning(Ridge):
+        @ml.reflect
+        def fit(self, X, y):
+            self.scores_ = cross_val_score(Ridge(), X, y, scoring="r2", error_score="raise")
+            return super().fit(X, y)
+
+    X, y = load("diabetes")
+    with ml.using_output_type("mlarray"):
+        scores = SelfTuning().fit(X, y).scores_
+    np.testing.assert_allclose(scores, cross_val_score(THEIRS[0], X, y))
+
+
+def test_inverse_transform_restores_the_frame():
+    X = datasets.load_wine(as_frame=True).data[::-1]
+    model = Standardizer()
+    pd.testing.assert_frame_equal(model.inverse_transform(model.fit_transform(X)), X)
+
+
+def test_score_on_device_data(device):
+    X, y = datasets.load_iris(return_X_y=True)
+    data = [ml.asarray(values).to_output() for values in (X, y, y + 1.0)]
+    for ours, theirs in zip(OURS[:2], THEIRS):
+        expected = clone(theirs).fit(X, y).score(X, y, y + 1.0)
+        assert clone(ours).fit(*data[:2]).score(*data) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("estimator", OURS, ids=str)
+def test_interchange(device, estimator):
+    check_interchange(estimator, devices=[device])
+
+
+class AssumesCOrder(Standardizer):
+    @ml.reflect
+    def transform(self, X):
+        X = ml.check_array(X)
+        return ml.MLArray(ml.Buffer(X), dtype=X.dtype, shape=X.shape, order="C")
+
+
+class ReturnsNumpy(Standardizer):
+    def transform(self, X):
+        return ml.asnumpy(super().transform(X))
+
+
+class DropsTheIndex(Standardizer):
+    def transform(self, X):
+        result = super().transform(X)
+        return result.reset_index(drop=True) if isinstance(result, pd.DataFrame) else result
+
+
+class CentersInPlace(Standardizer):
+    @ml.reflect
+    def fit(self, X, y=None):
+        X = ml.check_array(X, force_writeable=True)
+        X -= X.mean(axis=0)
+        return super().fit(X)
+
+
+class CannotPickle(Standardizer):
+    def fit(self, X, y=None):
+        self.hook_ = lambda: None
+        return super().fit(X)
+
+
+class KeepsItsInput(Standardizer):
+    def fit(self, X, y=None):
+        self.first_ = ml.check_array(X)[0]
+        return self
+
+    @ml.reflect
+    def transform(self, X):
+        return ml.check_array(X) - self.first_
+
+
+@pytest.mark.parametrize(
+    ("broken", "complaint"),
+    [
+        (AssumesCOrder, "F layout.*different numbers"),
+        (ReturnsNumpy, "wrong type"),
+        (DropsTheIndex, "pandas.*lost the row index"),
+        (CentersInPlace, "changed its input"),
+        (CannotPickle, "pickling"),
+        (KeepsItsInput, "after its input was edited"),
+    ],
+)
+def test_interchange_catches(broken, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_interchange(broken(), devices=["cpu"])

@@ -1,0 +1,227 @@
+"""The array protocols, and the quirks of the libraries that speak them."""
+
+import array
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import assert_same, exporter
+
+import mlarray as ml
+
+MATRIX = np.arange(6.0).reshape(2, 3)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def read_only(values):
+    return np.broadcast_to(values.copy(), values.shape)
+
+
+@pytest.mark.parametrize("strides", [{}, {"strides": None}])
+def test_interface_without_strides_is_c_order(strides):
+    data = exporter(shape=(2, 3), typestr="<f8", data=(MATRIX.ctypes.data, True), **strides)
+    x = ml.MLArray(data)
+    assert_same(x, MATRIX)
+    assert x.readonly
+    assert x.owner is data
+
+
+def test_interface_with_a_buffer_and_an_offset():
+    assert ml.MLArray(exporter(shape=(2,), typestr="|u1", data=b"abcd", offset=2)).tolist() == [
+        99,
+        100,
+    ]
+    with pytest.raises(ValueError, match="the memory has 4"):
+        ml.MLArray(exporter(shape=(200,), typestr="|u1", data=b"abcd"))
+
+
+def test_interface_with_a_null_pointer():
+    assert ml.MLArray(exporter(shape=(0, 3), typestr="<f4", data=(0, False))).shape == (0, 3)
+    with pytest.raises(ValueError, match="null"):
+        ml.MLArray(exporter(shape=(1,), typestr="<f4", data=(0, False)))
+
+
+def test_interface_mask():
+    interface = MATRIX.__array_interface__
+    x = ml.MLArray(exporter(**{**interface, "mask": np.array([True, False, True])}))
+    assert_same(x, [[0, np.nan, 2], [3, np.nan, 5]])
+    for mask in (np.ones(5, bool), "mask"):
+        with pytest.raises(ValueError, match="mask"):
+            ml.MLArray(exporter(**{**interface, "mask": mask}))
+
+
+def test_other_buffers():
+    assert_same(ml.MLArray(array.array("h", [1, 2])), np.array([1, 2], "i2"))
+    assert_same(ml.MLArray((ctypes.c_float * 2)(1, 2)), np.array([1, 2], "f4"))
+
+
+def test_packed_field_and_matrix_become_plain_arrays():
+    records = np.array([(1, 2.5), (3, 4.5)], "u1,f8")
+    x = ml.MLArray(records["f1"])
+    assert (x.tolist(), x.strides) == ([2.5, 4.5], (8,))
+    assert ml.MLArray(MATRIX.view(np.matrix))[0].shape == (3,)
+
+
+def test_copy_is_private_whatever_the_producer_does():
+    class Careless:
+        def __array__(self, dtype=None, copy=None):
+            return MATRIX
+
+    x = ml.MLArray(Careless(), copy=True)
+    assert_same(x, MATRIX)
+    assert not np.shares_memory(np.asarray(x), MATRIX)
+
+
+class Producer:
+    def __init__(self, source):
+        self.source = source
+        self.__dlpack_device__ = source.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self.source.__dlpack__(**options)
+
+
+class LegacyProducer(Producer):
+    def __dlpack__(self, stream=None):
+        return self.source.__dlpack__(stream=stream)
+
+
+@pytest.mark.parametrize("producer", [Producer, LegacyProducer])
+def test_dlpack_shares_an_offset_view(device, producer):
+    x = ml.MLArray(MATRIX)[1:, 1:]
+    for source in (x, x.to_output()):
+        imported = ml.from_dlpack(producer(source))
+        assert_same(imported, MATRIX[1:, 1:])
+        assert (imported.ptr, imported.device) == (x.ptr, device)
+        assert imported.readonly == (producer is LegacyProducer)
+
+
+def test_dlpack_byte_offset():
+    class Shifted(LegacyProducer):
+        def __dlpack__(self, stream=None):
+            capsule = self.source.__dlpack__()
+            signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+            ctypes.c_uint64.from_address(tensor + 40).value = 24  # DLTensor.byte_offset
+            return capsule
+
+    assert ml.MLArray(Shifted(MATRIX[0])).tolist() == [3, 4, 5]
+
+
+def test_dlpack_copies_what_torch_would_mishandle(device):
+    x = ml.MLArray(MATRIX)
+    for view, expected in (
+        (x[::-1], MATRIX[::-1]),
+        (ml.broadcast_to(x[0], (2, 3)), MATRIX[[0, 0]]),
+    ):
+        imported = ml.from_dlpack(Producer(view))
+        assert_same(imported, expected)
+        assert imported.ptr != view.ptr
+        with pytest.raises(BufferError, match="copy=False"):
+            view.__dlpack__(copy=False)
+    assert_same(np.from_dlpack(x, device="cpu"), MATRIX)
+
+
+def test_only_the_devices_own_interface_exists(device):
+    x = ml.MLArray(MATRIX)
+    names = {"cpu": "__array", "cuda": "__cuda_array", "sycl": "__sycl_usm_array"}
+    assert [kind for kind in names if hasattr(x, names[kind] + "_interface__")] == [device.kind]
+    assert not hasattr(x, "__buffer__")
+
+
+def test_array_protocol_downloads(accelerator):
+    x = ml.MLArray(MATRIX, order="F")
+    assert np.asarray(x).flags.f_contiguous
+    with pytest.raises(ValueError, match="copy=False"):
+        np.asarray(x, copy=False)
+
+
+def test_torch_shares_and_never_writes_to_read_only_data(torch, tmp_path):
+    source = MATRIX.copy()
+    assert ml.MLArray(source).to_output("torch").data_ptr() == source.ctypes.data
+    np.save(tmp_path / "m.npy", MATRIX)
+    mapped = np.load(tmp_path / "m.npy", mmap_mode="r")
+    x = ml.MLArray(mapped)
+    for tensor in (x.to_output("torch"), torch.from_dlpack(x), torch.asarray(x)):
+        assert tensor.add_(1).tolist() == (MATRIX + 1).tolist()
+    assert_same(mapped, MATRIX)
+    with pytest.raises(ValueError, match="read-only"):
+        x.to_output("torch", copy=False)
+
+
+def test_reversed_array_to_torch(torch):
+    x = ml.MLArray(MATRIX)[::-1]
+    assert x.to_output("torch").tolist() == torch.from_dlpack(x).tolist() == MATRIX[::-1].tolist()
+
+
+def test_torch_views_are_resolved(torch, device):
+    place = str(device) if device.kind == "cuda" else "cpu"
+    z = torch.tensor([1 + 2j], device=place)
+    assert ml.MLArray(z.conj()).tolist() == [1 - 2j]
+    assert ml.MLArray(z.conj().imag).tolist() == [-2]
+    assert ml.MLArray(torch.ones(1, requires_grad=True, device=place)).tolist() == [1]
+    narrow = torch.tensor([1.5], dtype=torch.bfloat16, device=place)
+    assert_same(ml.MLArray(narrow), np.array([1.5], "f4"))
+    with pytest.raises(ValueError, match="bfloat16"):
+        ml.MLArray(narrow, copy=False)
+
+
+def test_jax(device):
+    jnp = pytest.importorskip("jax.numpy")
+    assert_same(ml.MLArray(jnp.array([1.5], jnp.bfloat16)), np.array([1.5], "f4"))
+    assert ml.MLArray(jnp.ones(3), copy=False).readonly
+    assert_same(ml.MLArray([1 + 2**-40]).to_output("jax"), [1 + 2**-40])
+
+
+def test_numba_on_the_host_takes_numpy():
+    numba = pytest.importorskip("numba")
+    assert numba.njit(lambda a: a.sum())(ml.MLArray(MATRIX).to_output("numba")) == 15
+
+
+def test_read_only_survives_views_and_exports():
+    x = ml.MLArray(read_only(MATRIX))
+    for view in (x[1:], x.T, x.reshape(6), ml.flip(x), ml.Buffer(x), np.transpose(x)):
+        assert view.readonly
+        assert not np.asarray(view).flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"kind": "tensor"}, ValueError),
+        ({"kind": "numpy", "like": MATRIX}, TypeError),
+        ({"kind": "numpy", "index": [0, 1]}, TypeError),
+        ({"kind": "numpy", "dtype": "f4", "copy": False}, ValueError),
+    ],
+)
+def test_bad_output_requests(options, error):
+    with pytest.raises(error):
+        ml.MLArray(MATRIX).to_output(**options)
+
+
+def test_sycl_interface(sycl):
+    import dpnp.tensor
+
+    x = ml.MLArray(MATRIX)[::-1, 1:]
+    tensor = dpnp.tensor.asarray(x)
+    assert_same(dpnp.asnumpy(tensor), MATRIX[::-1, 1:])
+    bare = SimpleNamespace(__sycl_usm_array_interface__=tensor.__sycl_usm_array_interface__)
+    assert ml.MLArray(bare).ptr == x.ptr
+    assert_same(ml.MLArray(bare), MATRIX[::-1, 1:])
+    assert dpnp.from_dlpack(x[::-1]).data.ptr == x[::-1].ptr
+    assert type(x.to_output(like=tensor)) is type(tensor)
+
+
+def test_sycl_output_joins_the_callers_queue(sycl):
+    import dpctl
+    import dpnp
+
+    theirs = dpnp.asarray(MATRIX, sycl_queue=dpctl.SyclQueue())
+    assert_same(
+        ((ml.MLArray(theirs) + 1).to_output(like=theirs) - theirs).asnumpy(), np.ones((2, 3))
+    )
