@@ -38,14 +38,8 @@ def client(tmp_path_factory):
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             local_directory=tmp_path_factory.mktemp("dask"),
         ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
+        distributed.Client(cluster) as client,
     ):
-        yield client
-
-
-@pytest.fixture
-def cluster(client):
-    with dask.config.set(scheduler=client):
         yield client
 
 
@@ -80,7 +74,7 @@ def test_workers_exchange_arrays(client, device):
     assert_same(doubled, 2 * X)
 
 
-def test_as_a_chunk_type(cluster):
+def test_as_a_chunk_type(client):
     blocks = ml.dask.asarray(da.from_array(X, (100, 4)), dtype=("f8", "f4"), order="F")
     assert blocks.blocks[0, 0].compute().order == "F"
     for operation in (
@@ -94,7 +88,7 @@ def test_as_a_chunk_type(cluster):
     assert_same(ml.dask.to_output(blocks.rechunk(200), "numpy").compute(), X)
 
 
-def test_frames_get_one_dtype(cluster):
+def test_frames_get_one_dtype(client):
     df = pd.DataFrame({"a": pd.array([1, 2, 3, None], "Int64"), "b": [True, False, True, True]})
     blocks = ml.dask.asarray(dd.from_pandas(df, npartitions=2))
     assert [block.compute().dtype for block in blocks.to_delayed().flat] == ["f8", "f8"]
@@ -102,7 +96,7 @@ def test_frames_get_one_dtype(cluster):
     assert_same(back, [[1, 1], [2, 0], [3, 1], [np.nan, 1]])
 
 
-def test_conversion_is_lazy_and_errors_name_the_row(cluster):
+def test_conversion_is_lazy_and_errors_name_the_row(client):
     values = np.zeros((10, 4))
     values[7, 3] = 0.5
     blocks = ml.dask.asarray(da.from_array(values, (3, 2)), dtype="i4")
@@ -118,13 +112,13 @@ def assert_ridge_matches(features, target):
     np.testing.assert_allclose(predicted, Ridge().fit(X, Y).predict(X))
 
 
-def test_ridge_from_arrays_and_frames(cluster):
+def test_ridge_from_arrays_and_frames(client):
     assert_ridge_matches(da.from_array(X, (50, 4)), da.from_array(Y, 70))
     df = dd.from_pandas(pd.DataFrame(X).assign(y=Y), npartitions=4)
     assert_ridge_matches(df.drop(columns="y"), df["y"])
 
 
-def test_ridge_after_blocks_spill_to_disk(cluster):
+def test_ridge_after_blocks_spill_to_disk(client):
     def spill(dask_worker):
         while dask_worker.data.fast:
             dask_worker.data.evict()
@@ -132,11 +126,11 @@ def test_ridge_after_blocks_spill_to_disk(cluster):
 
     blocks = ml.dask.asarray(da.from_array(X, (50, -1)), order="F").persist()
     distributed.wait(blocks)
-    assert sum(cluster.run(spill).values()) >= blocks.npartitions
+    assert sum(client.run(spill).values()) >= blocks.npartitions
     assert_ridge_matches(blocks, da.from_array(Y, 50))
 
 
-def test_ridge_when_a_worker_dies_midway(cluster, tmp_path):
+def test_ridge_when_a_worker_dies_midway(client, tmp_path):
     def die_once(block, block_id=None):
         if block_id == (5, 0) and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -147,4 +141,4 @@ def test_ridge_when_a_worker_dies_midway(cluster, tmp_path):
     blocks = ml.dask.asarray(da.from_array(X, (50, -1)))
     assert_ridge_matches(blocks.map_blocks(die_once, meta=blocks._meta), da.from_array(Y, 50))
     assert (tmp_path / "died").exists()
-    cluster.wait_for_workers(2, timeout=60)
+    client.wait_for_workers(2, timeout=60)

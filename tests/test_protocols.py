@@ -207,13 +207,13 @@ def test_bad_output_requests(options, error):
 def test_sycl_interface(sycl):
     import dpnp.tensor
 
-    x = ml.MLArray(MATRIX)[::-1, 1:]
+    x = ml.MLArray(MATRIX)[:, 1:]
     tensor = dpnp.tensor.asarray(x)
-    assert_same(dpnp.asnumpy(tensor), MATRIX[::-1, 1:])
-    bare = SimpleNamespace(__sycl_usm_array_interface__=tensor.__sycl_usm_array_interface__)
-    assert ml.MLArray(bare).ptr == x.ptr
+    assert_same(dpnp.asnumpy(tensor), MATRIX[:, 1:])
+    bare = SimpleNamespace(__sycl_usm_array_interface__=x[::-1].__sycl_usm_array_interface__)
+    assert ml.MLArray(bare).ptr == x[::-1].ptr
     assert_same(ml.MLArray(bare), MATRIX[::-1, 1:])
-    assert dpnp.from_dlpack(x[::-1]).data.ptr == x[::-1].ptr
+    assert dpnp.from_dlpack(x).data.ptr == x.ptr
     assert type(x.to_output(like=tensor)) is type(tensor)
 
 

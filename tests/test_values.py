@@ -79,7 +79,20 @@ def edge_values(dtype):
     ]
     if dtype.kind in "fc":
         with np.errstate(all="ignore"):
-            extra = [0.5, -0.5, 65519, 65520, 1e39, np.inf, np.nan, *[1j] * (dtype.kind == "c")]
+            extra = [
+                3.0 * 2**30,
+                3.0 * 2**62,
+                200,
+                50_000,
+                0.5,
+                -0.5,
+                65519,
+                65520,
+                1e39,
+                np.inf,
+                np.nan,
+                *[1j] * (dtype.kind == "c"),
+            ]
             return np.array([*map(float, edges), *extra]).astype(dtype)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return np.array([edge for edge in edges if low <= edge <= high], dtype)

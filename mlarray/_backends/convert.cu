@@ -101,6 +101,7 @@ struct Offsets { Index source, target; };
 // The offsets of element `index` of the axes from `first` on.
 __device__ inline Offsets locate(const Plan& plan, int first, Index index) {
     Offsets at = {0, 0};
+#pragma unroll 1
     for (int i = first; i < plan.ndim; ++i) {
         Index step = index;
         if (i + 1 < plan.ndim) {  // the last axis needs no slow 64-bit division

@@ -49,13 +49,22 @@ def create(index: int) -> "SyclBackend":
 
 
 def index_of(array: Native) -> int:
-    """Return the index of the root device that holds `array`."""
+    """Return the index of the root device of an array or a queue."""
     return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
 
 
-def from_interface(exporter: object) -> Native:
-    """View an object that has ``__sycl_usm_array_interface__``."""
-    return dpnp.tensor.asarray(exporter, copy=False)
+def queue_of(address: int, syclobj: object) -> Stream:
+    """Return a queue for what a SYCL interface names: a queue, a context or a device."""
+    if isinstance(syclobj, dpctl.SyclQueue):
+        return syclobj
+    return dpctl.memory.as_usm_memory(_Memory(address, 1, None, syclobj)).sycl_queue
+
+
+def _as_twos_complement(values: Native, unsigned: DType) -> Native:
+    """Return floats as int64 with the same low bits. dpnp casts them to unsigned as if signed."""
+    if unsigned.itemsize == 8 and values.itemsize > 2:
+        values = dpnp.where(values >= 2.0**63, values - 2.0**64, values)
+    return values.astype(np.int64)
 
 
 class _Memory:
@@ -157,22 +166,24 @@ class SyclBackend(AsyncBackend):
         return dpctl.SyclQueue(self.queue.sycl_context, self._hardware, property="enable_profiling")
 
     def record(self, stream: Stream, *, timed: bool = False) -> Event:
-        # Queues are out of order: dpnp sequences its work through these events alone.
+        # Queues are out of order: dpnp sequences its work through these events alone. A barrier
+        # would also wait for dpnp's host tasks, which need the GIL, and can deadlock two threads.
         pending = SequentialOrderManager[stream].submitted_events
-        return (self._timing_queue if timed else stream).submit_barrier(pending)
+        return [self._timing_queue.submit_barrier(pending)] if timed else pending
 
     def wait(self, stream: Stream, event: Event) -> None:
-        SequentialOrderManager[stream].add_event_pair(event, event)
+        SequentialOrderManager[stream].add_event_pair([], event)
 
     def finish(self, event: Event) -> None:
-        event.wait()
+        for part in event:
+            part.wait()
 
     def is_idle(self, stream: Stream) -> bool:
-        pending = SequentialOrderManager[stream].submitted_events
-        return all(event.execution_status == dpctl.event_status_type.complete for event in pending)
+        complete = dpctl.event_status_type.complete
+        return all(part.execution_status == complete for part in self.record(stream))
 
     def elapsed(self, start: Event, end: Event) -> float:
-        return float(end.profiling_info_end - start.profiling_info_end) * 1e-9
+        return float(end[0].profiling_info_end - start[0].profiling_info_end) * 1e-9
 
     def is_pinned(self, address: int) -> bool:
         try:
@@ -184,8 +195,7 @@ class SyclBackend(AsyncBackend):
     def copy_bytes(self, target: int, source: int, nbytes: int) -> None:
         # dpctl takes a bare address only as a buffer; the host never reads through these.
         ends = [HOST.from_pointer(address, nbytes, None) for address in (target, source)]
-        pending = SequentialOrderManager[self.queue].submitted_events
-        self.wait(self.queue, self.queue.memcpy_async(*ends, nbytes, pending))
+        self.wait(self.queue, [self.queue.memcpy_async(*ends, nbytes, self.record(self.queue))])
 
     def convert(self, target: Native | None, source: Native, rules: int) -> bool:
         dtype = source.dtype if target is None else target.dtype
@@ -194,17 +204,23 @@ class SyclBackend(AsyncBackend):
                 if any(mask.any() for _, mask in violations(dpnp, source[region], dtype, rules)):
                     return False
         if target is not None:
+            if dtype.kind == "u" and source.dtype.kind in "fc":
+                source = _as_twos_complement(source.real, dtype)
             target.get_array()[...] = source.get_array()
         return True
 
-    def adopt(self, array: Native) -> tuple[Native, Stream]:
-        tensor = dpnp.get_usm_ndarray(array)
-        queue = tensor.sycl_queue
+    def joined(self, queue: Stream) -> Stream:
+        """Return another queue, having checked that we can use its memory."""
         if queue.sycl_context != self.queue.sycl_context:
             raise ValueError(
                 f"The array belongs to another SYCL context than {self.device}, so its memory "
                 "cannot be shared. Move it to the root device first, with its to_device method."
             )
+        return queue
+
+    def adopt(self, array: Native) -> tuple[Native, Stream]:
+        tensor = dpnp.get_usm_ndarray(array)
+        queue = self.joined(tensor.sycl_queue)
         ours = tensor[...] if queue == self.queue else tensor.to_device(self.queue)
         return dpnp.ndarray._create_from_usm_ndarray(ours), queue
 
@@ -212,8 +228,7 @@ class SyclBackend(AsyncBackend):
         return self.queue
 
     def from_capsule(self, capsule: object) -> Native:
-        # The producer put a barrier on the queue, which dpnp's events must come to know.
-        self.wait(self.queue, self.queue.submit_barrier())
+        self.synchronize()  # the producer put a barrier on the queue, which dpnp would not heed
         return self.adopt(dpnp.tensor._dlpack.from_dlpack_capsule(capsule))[0]
 
     def to_capsule(self, array: Native, stream: Any, max_version: tuple[int, int] | None) -> Any:

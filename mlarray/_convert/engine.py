@@ -117,8 +117,12 @@ def fill(target: View, value: Any) -> None:
     if target.backend is HOST:
         copy_host(array, np.broadcast_to(value, array.shape) if array.nbytes >= SMALL else value, 0)
     elif array.size:
+        # As bits, since dpnp would drop the sign of a negative zero.
+        words = value.reshape(1).view(f"u{min(value.itemsize, 8)}")
         with Working(target.backend, target):
-            array.fill(value.item())
+            for place, word in enumerate(words.tolist()):
+                lane = target.restride(array.shape, words.dtype, array.strides, 8 * place)
+                lane.array.fill(word)
 
 
 def scan(view: View, rules: int) -> bool:

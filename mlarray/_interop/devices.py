@@ -45,7 +45,9 @@ class Dpnp(_DeviceLibrary):
     device_kind = "sycl"
 
     def read(self, data: Any, dtype: Any) -> View:
-        return interfaces.adopt_sycl(data, data)
+        backend: Any = self.backend_of(data)
+        array, queue = backend.adopt(data)
+        return foreign_view(array, backend, queue, data, not array.flags.writable)
 
     def backend_of(self, data: Any) -> Backend:
         return interfaces.sycl_backend_of(data)  # type: ignore[no-any-return]

@@ -15,7 +15,7 @@ from mlarray._device import backend_of
 from mlarray._dtypes import DType, holder_of
 from mlarray._interop.memory import as_bytes, lay_out, read_buffer, read_pointer
 from mlarray._layout import Shape, extent, parse_shape, parse_strides
-from mlarray._view import View, Working, foreign_view
+from mlarray._view import View, Working
 
 
 def read_host(exporter: object, interface: Any) -> Source:
@@ -66,20 +66,22 @@ def read_cuda(exporter: object, interface: Any) -> View:
 
 def read_sycl(exporter: object, interface: Any) -> View:
     """Read a ``__sycl_usm_array_interface__``. Its read-only flag is unreliable, and ignored."""
-    _parse_layout(interface)
-    _parse_pointer(interface.get("data"))
-    backend_of("sycl")
-    return adopt_sycl(import_module("mlarray._backends.sycl").from_interface(exporter), exporter)
+    dtype, shape, strides = _parse_layout(interface)
+    if interface.get("strides") is not None:  # they count elements, as the offset does
+        strides = parse_strides([step * dtype.itemsize for step in strides], shape, dtype.itemsize)
+    base = _parse_pointer(interface.get("data"))[0]
+    address = base + _parse_integer(interface.get("offset") or 0, "offset") * dtype.itemsize
+    backend_of("sycl")  # says why, if there is no such device
+    queue = import_module("mlarray._backends.sycl").queue_of(base, interface.get("syclobj"))
+    backend = sycl_backend_of(queue)
+    layout = dtype, shape, strides
+    return _read_address(
+        backend, (exporter, interface), (address, False), *layout, backend.joined(queue)
+    )
 
 
 def sycl_backend_of(array: Native) -> Any:
     return backend_of(f"sycl:{import_module('mlarray._backends.sycl').index_of(array)}")
-
-
-def adopt_sycl(array: Native, owner: object) -> View:
-    backend = sycl_backend_of(array)
-    ours, queue = backend.adopt(array)
-    return foreign_view(ours, backend, queue, owner, not ours.flags.writable)
 
 
 def lend(view: View) -> Native:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from pickle import PickleBuffer
 from typing import Any, TypeAlias
 
 from mlarray._backends.base import Backend
@@ -10,12 +11,14 @@ from mlarray._convert.engine import convert
 from mlarray._device import Device, backend_of
 from mlarray._dtypes import ALL, BYTE
 from mlarray._interop.ingest import read
-from mlarray._interop.memory import as_bytes, interpret
+from mlarray._interop.memory import as_bytes, interpret, is_raw
+from mlarray._interop.recognise import is_array
 from mlarray._view import View
 
 Header: TypeAlias = dict[str, Any]
 
 FORMAT = 1
+_BUFFERS = memoryview, PickleBuffer
 _DTYPES = {form.str: form for dtype in ALL for form in map(dtype.newbyteorder, "<>")}
 
 
@@ -87,7 +90,9 @@ def damaged(problem: str) -> ValueError:
 
 
 def _read_frame(frame: Any) -> View:
-    source = read(frame)
+    source = (
+        read(frame) if is_raw(frame) or is_array(frame) or isinstance(frame, _BUFFERS) else None
+    )
     if not isinstance(source, View):
         raise ValueError(f"A frame must be contiguous bytes, not a {type(frame).__name__}.")
     array = source.array

@@ -77,7 +77,7 @@ class Program:
         body = "".join(f"        {line};\n" for line in [*cell, "Real total", *self.statements])
         return (
             f"typedef long long Index;\ntypedef {C_TYPES[self.dtype]} Real;\n"
-            f'extern "C" __global__ void step({", ".join(parameters)}) {{\n'
+            f'extern "C" __global__ void stencil_step({", ".join(parameters)}) {{\n'
             f"    for (Index cell = Index(blockIdx.x) * {THREADS} + threadIdx.x;\n"
             f"         cell < {prod(self.shape)}LL; cell += Index(gridDim.x) * {THREADS}) {{\n"
             f"{body}    }}\n}}\n"
@@ -113,7 +113,7 @@ def bind_numba(program: Program) -> Callable[[], None]:
 
 def bind_cupy(program: Program) -> Callable[[], None]:
     backend = program.arrays[0].backend
-    kernel = backend.library.RawKernel(program.cuda_source(), "step")
+    kernel = backend.library.RawKernel(program.cuda_source(), "stencil_step")
     arguments = (*[view.array for view in program.arrays], *program.factors)
     blocks = min(MAX_BLOCKS, -(-prod(program.shape) // THREADS))
 
