@@ -1,5 +1,6 @@
 """The container's own overhead, its operations and its outputs."""
 
+import os
 import subprocess
 import sys
 
@@ -29,7 +30,9 @@ def overhead():
         "start = now(); import numpy; middle = now(); import mlarray\n"
         "print(now() - start, middle - start)"
     )
-    runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(9)]
+    cached = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as an installed package is
+    command = [sys.executable, "-c", code]
+    runs = [subprocess.check_output(command, env=cached).split() for _ in range(9)]
     ours, theirs = np.array(runs, float).min(axis=0)
     yield Row("import mlarray", ours, "NumPy", theirs, f"{(ours - theirs) * 1e3:+.0f} ms")
 

@@ -90,18 +90,19 @@ def layouts():
 
 
 def dtype_pairs():
-    """Every dtype pair, 8,000,000 values; ours checks each value and NumPy does not"""
+    """Every dtype pair, 8,000,000 values; both check integers, NumPy by same_value casting"""
     rows = []
     dtypes = [np.dtype(code) for code in "?bhiqBHIQefdFD"]
     for source in dtypes:
         array = (values(8_000_000) > 50).astype(source)
         for target in dtypes:
             peer = array if target.kind == "c" else array.real
+            casting = "same_value" if target.kind in "biu" else "unsafe"
             rows.append(
                 race(
                     f"{source} to {target}",
                     lambda: ml.MLArray(array, dtype=target, copy=True),
-                    NumPy=lambda: peer.astype(target),
+                    NumPy=lambda: peer.astype(target, casting=casting),
                 )
             )
     rows.sort(key=lambda row: row.speedup)

@@ -15,7 +15,7 @@ from mlarray._device import DeviceLike, backend_of
 from mlarray._dtypes import DType, DTypeRequest, choose, with_missing
 from mlarray._interop.ingest import place, read, settle, shape_of
 from mlarray._interop.recognise import PROTOCOLS, library_of
-from mlarray._layout import check_order
+from mlarray._layout import ORDERS, check_order
 from mlarray._view import View
 
 
@@ -50,7 +50,7 @@ def iter_batches(
     """
     if operator.index(batch_size) < 1:
         raise ValueError(f"batch_size must be at least 1; got {batch_size}.")
-    check_order(order, ("C", "F", "A", None))
+    check_order(order, ORDERS)
     is_stream = library_of(type(data)) is PROTOCOLS and hasattr(data, "__arrow_c_stream__")
     backend = None if device is None else backend_of(device)
     request = tuple(dtype) if isinstance(dtype, list) else dtype

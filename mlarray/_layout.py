@@ -12,11 +12,15 @@ ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Region: TypeAlias = tuple[slice, ...]
 Order: TypeAlias = Literal["C", "F"]
 
+ORDERS = ("C", "F", "A", None)
+"""What a conversion may ask for. "A" takes either of C and F, and None any strides."""
 MAX_DIMENSIONS = 64  # NumPy's limit
 
 
 def parse_integers(values: Any, name: str) -> Shape:
     """Return one integer, or one per dimension, as a tuple."""
+    if type(values) is int:
+        return (values,)
     try:
         items = itertools.islice(values, MAX_DIMENSIONS + 1)
     except TypeError:

@@ -30,6 +30,11 @@ def applicable(rules: int, source: DType, target: DType) -> int:
     return rules
 
 
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def violations(xp: ModuleType, values: Any, target: DType, rules: int) -> Iterator[tuple[str, Any]]:
     """Yield each problem that `rules` forbid, with the mask of the `values` that have it.
 
@@ -57,10 +62,10 @@ def violations(xp: ModuleType, values: Any, target: DType, rules: int) -> Iterat
 
 
 def _integer_violations(xp: ModuleType, values: Any, target: DType) -> Iterator[tuple[str, Any]]:
-    low, high = (0, 1) if target.kind == "b" else (np.iinfo(target).min, np.iinfo(target).max)
+    low, high = integer_range(target)
     if values.dtype.kind in "iu":
-        own = np.iinfo(values.dtype)
-        yield "overflow", (values < max(low, own.min)) | (values > min(high, own.max))
+        least, most = integer_range(values.dtype)
+        yield "overflow", (values < max(low, least)) | (values > min(high, most))
         return
     if values.dtype.itemsize < 4:
         values = values.astype(np.float32)  # wide enough for the bounds below

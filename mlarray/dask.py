@@ -13,7 +13,7 @@ from mlarray._convert.faults import BadValueError
 from mlarray._device import DeviceLike
 from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose, holder_of, with_missing
 from mlarray._interop.output import library_named
-from mlarray._layout import check_order
+from mlarray._layout import ORDERS, check_order
 from mlarray._namespace.creation import as_mlarray
 
 __all__ = ["asarray", "to_output"]
@@ -38,7 +38,7 @@ def asarray(
         As for `MLArray`; the default device is each worker's own. All blocks get one dtype, so
         types that may have missing values become float64 unless `dtype` is given.
     """
-    check_order(order, ("C", "F", "A", None))
+    check_order(order, ORDERS)
     request = tuple(dtype) if isinstance(dtype, list) else dtype
     name = None if device is None else str(device)  # a Device would unpickle as another
     if isinstance(collection, dask.array.Array):

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import mlarray as ml
 from mlarray._convert import staging
+from mlarray._device import backend_of
 
 settings.register_profile(
     "seeded",
@@ -30,6 +31,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name in config.getoption("devices").split(","):
         ml.Device(name).synchronize()  # a requested device that is missing fails the run
+        backend_of(name).reads_pageable = False  # so that a CPU device takes a GPU's route
 
 
 def pytest_generate_tests(metafunc):

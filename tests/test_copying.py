@@ -126,7 +126,7 @@ def test_bad_copyto_writes_nothing(device, value, options, error):
     assert x.tolist() == [0, 0, 0]
 
 
-@pytest.mark.parametrize("side", [4, 600])
+@pytest.mark.parametrize("side", [4, 800])
 def test_overlap_is_as_if_through_a_temporary(device, side):
     values = np.arange(side * side, dtype="f8").reshape(side, side)
     x = ml.MLArray(values, copy=True)

@@ -34,14 +34,14 @@ def test_large_reorders(device, shape, dtype):
 
 @pytest.mark.parametrize("axes", list(itertools.permutations(range(4)))[::5])
 def test_large_permutations(device, axes):
-    values = numbered(16, 3, 129, 64).transpose(axes)[::-1]
+    values = numbered(32, 3, 129, 64).transpose(axes)[::-1]
     assert_same(ml.MLArray(values, order="C"), values)
     assert_same(ml.MLArray(values).transpose(axes).copy("F"), values.transpose(axes))
 
 
 @given(
     strategies.numpy_arrays(
-        shape=strategies.shapes(min_dims=1, max_dims=4, min_side=2, max_side=12)
+        shape=strategies.shapes(min_dims=1, max_dims=4, min_side=2, max_side=20)
     ),
     st.sampled_from([None, "C", "F"]),
 )
@@ -50,6 +50,7 @@ def test_tiling_with_tiny_tiles(array, order):
         for module in (engine, tiles):
             patch.setattr(module, "SMALL", 1)
         patch.setattr(tiles, "_TILE_BYTES", 512)
+        patch.setattr(tiles, "_TILE_SIZE", 32)
         patch.setattr(tiles, "_RUN", 10)
         patch.setattr(tiles, "_CONFLICT", 16)
         patch.setattr(threads, "_BYTES_PER_THREAD", 64)

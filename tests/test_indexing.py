@@ -108,8 +108,8 @@ def test_slices_are_views_and_elements_are_not(device):
 
 @pytest.mark.parametrize("order", "CF")
 def test_large_row_gather(device, order):
-    values = np.arange(600_000, dtype="f4").reshape(-1, 12).copy(order)
-    rows = np.random.default_rng(0).integers(-len(values), len(values), 70_000)
+    values = np.arange(1_200_000, dtype="f4").reshape(-1, 12).copy(order)
+    rows = np.random.default_rng(0).integers(-len(values), len(values), 100_000)
     x = ml.MLArray(values)
     assert_same(x[rows], values[rows])
     assert_same(x[values[:, 0] % 5 > 0, :], values[values[:, 0] % 5 > 0])

@@ -206,6 +206,22 @@ def test_text_and_dates_are_refused(data, found):
     assert "02139" not in str(raised.value)
 
 
+@pytest.mark.parametrize("holder", [list, lambda rows: np.array(rows, object)])
+def test_long_lists_of_floats(holder):
+    values = np.arange(6000.0).reshape(-1, 2)
+    rows = values.tolist()
+    assert_same(ml.MLArray(holder(rows)), values)
+    assert_same(ml.MLArray(holder(values[:, 1].tolist())), values[:, 1])
+    for odd, number in ((None, np.nan), (7, 7), (Decimal(7), 7), (np.float32(7), 7)):
+        rows[-2][0], values[-2, 0] = odd, number
+        assert_same(ml.MLArray(holder(rows)), values)
+    rows[-2][0] = "1234"  # as many bytes as a float, when marshalled
+    with pytest.raises(TypeError, match="text"):
+        ml.MLArray(holder(rows))
+    with pytest.raises(ValueError, match="ragged"):
+        ml.MLArray([*rows[:-2], [1.0], [1.0, 2.0, 3.0]])
+
+
 def test_ragged_lists():
     with pytest.raises(ValueError, match="row 2 has length 1, but row 0 has length 2"):
         ml.MLArray([[1, 2], [3, 4], [5]])

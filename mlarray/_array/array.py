@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike, NDArray
 
 from mlarray._array.buffer import Buffer, with_owner
@@ -18,9 +19,9 @@ from mlarray._device import DeviceLike, backend_of, default_backend
 from mlarray._dtypes import SUPPORTED, DType, DTypeRequest
 from mlarray._interop import dlpack, output
 from mlarray._interop.ingest import read_described, settle
-from mlarray._layout import Order, Shape, ShapeLike, check_order
+from mlarray._layout import ORDERS, Order, Shape, ShapeLike, check_order
 from mlarray._operations import indexing, serialization
-from mlarray._operations.creation import create
+from mlarray._operations.creation import Fill, create
 from mlarray._view import View, host_view
 
 _new = object.__new__
@@ -83,7 +84,7 @@ class MLArray(NumpyProtocols, Buffer):
         owner: object = None,
     ) -> None:
         self._order = order
-        if type(data) is np.ndarray and shape is strides is None and data.dtype in SUPPORTED:
+        if type(data) is ndarray and shape is strides is None and data.dtype in SUPPORTED:
             source: Any = host_view(data.view(), data)
             if dtype is order is device is copy is owner is None:  # noqa: SIM102
                 if default_backend() is HOST and data.flags.aligned:
@@ -91,8 +92,8 @@ class MLArray(NumpyProtocols, Buffer):
                     return
         else:
             source, dtype = read_described(data, dtype, shape, order, strides)
-        if order is not None:
-            check_order(order, ("C", "F", "A", None))
+        if order not in ORDERS:
+            check_order(order, ORDERS)
         backend = None if device is None else backend_of(device)
         view = settle(data, source, dtype, order, backend, copy)
         self._view = view if owner is None or view is not source else with_owner(view, owner)
@@ -142,7 +143,7 @@ class MLArray(NumpyProtocols, Buffer):
         memory: MemoryKind = "device",
     ) -> MLArray:
         """Allocate an array of zeros."""
-        return cls.full(shape, 0.0, dtype, order, device=device, memory=memory)
+        return cls.full(shape, Fill.ZERO, dtype, order, device=device, memory=memory)
 
     @classmethod
     def ones(
@@ -155,7 +156,7 @@ class MLArray(NumpyProtocols, Buffer):
         memory: MemoryKind = "device",
     ) -> MLArray:
         """Allocate an array of ones."""
-        return cls.full(shape, 1.0, dtype, order, device=device, memory=memory)
+        return cls.full(shape, Fill.ONE, dtype, order, device=device, memory=memory)
 
     @property
     def shape(self) -> Shape:

@@ -140,7 +140,7 @@ class Buffer(Viewer):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         header, frame = self._dump()
-        return self.deserialize, (header, [serialization.on_host(frame)])
+        return self.deserialize, (header, [serialization.for_pickle(frame, protocol)])
 
     def __copy__(self) -> Buffer:
         return wrap_bytes(convert(self._view, copy=True))

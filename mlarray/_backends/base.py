@@ -120,6 +120,9 @@ class AsyncBackend(Backend):
     forked = False
     """Set in a child process, where the parent's runtime is unusable."""
 
+    reads_pageable = False
+    """Whether uploads gain nothing from pinned memory, as on a CPU."""
+
     @abstractmethod
     def current_stream(self) -> Stream:
         """Return the stream that the library queues work on."""

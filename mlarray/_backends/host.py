@@ -12,6 +12,7 @@ from mlarray._device import Device
 from mlarray._dtypes import BYTE, DType
 from mlarray._layout import Shape, extent
 
+_METHODS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum")
 _ALIGNMENT = 64  # a cache line, and what JAX needs to share memory
 
 
@@ -41,6 +42,10 @@ class HostBackend(Backend):
     @property
     def sparse(self) -> ModuleType:
         return import_module("scipy.sparse")
+
+    def function(self, name: str) -> Callable[..., Any]:
+        # NumPy's functions take a microsecond to reach these methods.
+        return getattr(np.ndarray, name) if name in _METHODS else super().function(name)
 
     def takes_out(self, function: Callable[..., Any]) -> bool:
         return isinstance(function, np.ufunc)

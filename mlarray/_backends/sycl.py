@@ -91,6 +91,7 @@ class SyclBackend(AsyncBackend):
         self._hardware = dpctl.get_devices()[index]
         # dpnp's own queue, so that our results mix with the caller's arrays.
         self.queue = dpnp.get_normalized_queue_device(device=self._hardware)
+        self.reads_pageable = self._hardware.is_cpu
         self.placement = {"device": self.queue}
         absent = "" if self._hardware.has_aspect_fp16 else "e"
         absent += "" if self._hardware.has_aspect_fp64 else "dD"

@@ -5,7 +5,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mlarray._rules import EXACT, FINITE, NO_INFINITY, NO_NAN, NO_NEGATIVE, applicable
+from mlarray._rules import (
+    EXACT,
+    FINITE,
+    NO_INFINITY,
+    NO_NAN,
+    NO_NEGATIVE,
+    applicable,
+    integer_range,
+)
 
 Array: TypeAlias = NDArray[Any]
 
@@ -36,7 +44,11 @@ def cast(target: Array, source: Array, rules: int) -> bool:
     return rules <= EXACT or obeys(source if rules & NO_NEGATIVE else target, rules)
 
 
-@np.errstate(over="raise", invalid="ignore", under="ignore")
+raising_overflow = np.errstate(over="raise", invalid="ignore", under="ignore")
+"""Decorates a function whose casts raise FloatingPointError on overflow, which costs nothing."""
+
+
+@raising_overflow
 def _cast_exactly(target: Array, source: Array) -> bool:
     kind = target.dtype.kind
     if kind != "c" and source.dtype.kind == "c":
@@ -44,14 +56,19 @@ def _cast_exactly(target: Array, source: Array) -> bool:
             return False
         source = source.real
     try:
-        target[...] = source  # the processor flags a float's overflow at no cost
+        target[...] = source
     except FloatingPointError:
         return False
     if kind in "fc" or not source.size:
         return True
+    low, high = integer_range(target.dtype)
+    if source.dtype.kind in "iu":
+        least, most = integer_range(source.dtype)
+        return bool(
+            (least >= low or source.min() >= low) and (most <= high or source.max() <= high)
+        )
     # Some processors saturate, and the largest 64-bit integer equals the float just past it.
-    saturates = target.itemsize == 8 and source.dtype.kind == "f"
-    if saturates and float(source.max()) >= np.iinfo(target.dtype).max + 1:
+    if target.itemsize == 8 and float(source.max()) >= high + 1:
         return False
     return bool((target == source).all())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from time import perf_counter
 from typing import Any, TypeAlias
 
@@ -73,13 +74,13 @@ def convert(
     array, home = source.array, source.backend
     backend = backend or home
     found = array.dtype
-    dtype = choose(found, dtype, backend.dtypes)
+    dtype, casts, needed = _plan(found, dtype, backend.dtypes, rules)
     if type(source) is Fresh:
         if copy is False:
             raise _refusal(source.reason)
         source, copy = source.derive(array), None
-    if dtype == found and backend is home and not (copy or reason) and _suits(source, order):
-        if rules > EXACT and not scan(source, rules):
+    if not (casts or copy or reason) and backend is home and _suits(source, order):
+        if needed and not (scan_host(array, needed) if home is HOST else _scan(source, needed)):
             raise first_fault(_pieces(source), dtype, rules)
         return source
     if copy is False:
@@ -89,7 +90,7 @@ def convert(
     wanted = nearest_order(array.shape, array.strides) if order == "A" else order
     if backend is HOST and home is HOST and array.nbytes < SMALL:
         copied = np.empty(array.shape, dtype, wanted) if wanted else np.empty_like(array, dtype)  # type: ignore[call-overload]
-        obeyed = cast(copied, array, applicable(rules, found, dtype))
+        obeyed = cast(copied, array, needed)
         result = host_view(copied)
     else:
         axes = axes_of(wanted, array.ndim) if wanted else axis_order(array)
@@ -125,26 +126,30 @@ def fill(target: View, value: Any) -> None:
                 lane.array.fill(word)
 
 
-def scan(view: View, rules: int) -> bool:
-    """Say whether the values obey `rules`."""
-    array = view.array
-    rules = applicable(rules, array.dtype, array.dtype)
-    if not rules or not array.size:
-        return True
+@lru_cache(maxsize=1024)
+def _plan(
+    found: DType, request: Any, available: frozenset[DType], rules: int
+) -> tuple[DType, bool, int]:
+    """Return the dtype to hold, whether it differs, and the rules that a value could break."""
+    dtype = choose(found, request, available)
+    return dtype, dtype != found, applicable(rules, found, dtype)
+
+
+def _scan(view: View, rules: int) -> bool:
     backend: Any = view.backend
-    if backend is HOST:
-        return scan_host(array, rules)
     with Working(backend, view):
-        return bool(backend.convert(None, array, rules))
+        return not view.array.size or backend.convert(None, view.array, rules)
 
 
 def _suits(view: View, order: str | None) -> bool:
     flags = view.array.flags
     if view.backend is HOST and not flags.aligned:
         return False
-    if order is None:
-        return True
-    return bool((order != "F" and flags.c_contiguous) or (order != "C" and flags.f_contiguous))
+    return (  # type: ignore[no-any-return]
+        order is None
+        or (order != "F" and flags.c_contiguous)
+        or (order != "C" and flags.f_contiguous)
+    )
 
 
 def axis_order(array: Any) -> Sequence[int]:
@@ -172,7 +177,7 @@ def execute(target: View, source: View, rules: int) -> bool:
     if backend is HOST:
         return copy_host(into, array, rules)
     with Working(backend, target, source):
-        return bool(backend.convert(into, array, rules))
+        return bool(backend.convert(into, array, rules))  # type: ignore[attr-defined]
 
 
 def _assemble(

@@ -127,12 +127,10 @@ def _host_blocks(link: _Link, nbytes: int) -> Iterator[list[Array]]:
             link.backend.finish(link.mark())
 
 
-def _goes_direct(link: _Link, host: Array, device: Native) -> bool:
-    return (
-        link.fits(host)
-        and link.fits(device)
-        and (host.nbytes <= DIRECT_BYTES or link.backend.is_pinned(HOST.address(host)))
-    )
+def _goes_direct(link: _Link, host: Array, device: Native, pageable: bool = False) -> bool:
+    if not (link.fits(host) and link.fits(device)):
+        return False
+    return pageable or host.nbytes <= DIRECT_BYTES or link.backend.is_pinned(HOST.address(host))
 
 
 def upload(target: View, source: Array | Deferred, rules: int) -> bool:
@@ -147,7 +145,8 @@ def upload(target: View, source: Array | Deferred, rules: int) -> bool:
             wire = source.dtype if np.can_cast(source.dtype, wire) else wire
         rules = applicable(rules, source.dtype, wire)
     with _open_link(target, wire, axes) as link:
-        if not isinstance(source, Deferred) and _goes_direct(link, source, array):
+        pageable = link.backend.reads_pageable
+        if not isinstance(source, Deferred) and _goes_direct(link, source, array, pageable):
             link.send(array, source)
             return not rules or scan_host(source, rules)
         with _host_blocks(link, array.size * wire.itemsize) as blocks:

@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlarray._convert.cast import Array, cast_with_gaps
+from mlarray._convert.cast import Array, cast_with_gaps, obeys, raising_overflow
 from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.threads import share_out
 from mlarray._dtypes import FLOAT64, DType, with_missing
 from mlarray._layout import Region, Shape, regions
+from mlarray._rules import FINITE, NO_NEGATIVE
 
 Reader: TypeAlias = Callable[[slice], tuple[Array, Array | None]]
 """Returns a run of rows: their values, and the mask of missing ones or None."""
@@ -54,7 +55,7 @@ class Table(Deferred):
     reason = "columns to one array"
 
     def __init__(self, columns: Sequence[Column], length: int, *, flat: bool = False) -> None:
-        self.columns = columns
+        self.columns, self._length = columns, length
         self._starts = [0, *accumulate(column.span for column in columns)]
         self._chunk_starts: dict[int, list[int]] = {}
         self._rows, self._places = range(length), range(self._starts[-1])
@@ -92,23 +93,41 @@ class Table(Deferred):
         order = "F" if matrix.strides[0] == matrix.itemsize else "C"
         tiles = self._tiles(matrix.itemsize, order)
 
+        staged = order == "C" and self.order == "F"
+        # A float can only overflow, which raises, so one check of a whole tile is enough.
+        by_tile = matrix.dtype.kind == "f" and self.dtype.kind != "c" and not rules & NO_NEGATIVE
+
+        @raising_overflow
         def work(share: Iterator[Region]) -> bool:
             # Columns are gathered in a tile that stays in cache, and turned from there.
-            staged = order == "C" and self.order == "F"
             scratch = _scratch(matrix[tiles[0]]) if staged else None
             for tile in share:
                 part = matrix[tile]
                 stage = part if scratch is None else scratch[: part.shape[0], : part.shape[1]]
                 for (row, place), values, missing in self._read(*tile):
                     across = place if values.ndim == 1 else slice(place, place + values.shape[1])
-                    into = stage[row : row + len(values), across]
-                    if not cast_with_gaps(into, values, missing, rules):
+                    if by_tile and missing is None:
+                        stage[row : row + len(values), across] = values
+                    elif not cast_with_gaps(
+                        stage[row : row + len(values), across],
+                        values,
+                        missing,
+                        rules & ~FINITE if by_tile else rules,
+                    ):
                         return False
+                if by_tile and not obeys(stage, rules):
+                    return False
                 if scratch is not None:
                     part[...] = stage
             return True
 
-        return share_out(work, tiles, matrix.nbytes)
+        # On short pieces, threads would only take turns at the GIL.
+        pieces = sum(len(column.chunks) for column in self.columns)
+        is_fine_grained = self._length * self._starts[-1] < pieces * _MIN_ROWS
+        try:
+            return share_out(work, tiles, 0 if is_fine_grained else matrix.nbytes)
+        except FloatingPointError:
+            return False
 
     def _tiles(self, itemsize: int, order: str) -> list[Region]:
         shape = len(self._rows), len(self._places)
@@ -128,6 +147,11 @@ class Table(Deferred):
             if start >= places.stop:
                 return
             place = max(start - places.start, 0)
+            if column.width is None and len(column.chunks) == 1:
+                values = column.chunks[0].values
+                if not callable(values):  # as most are, and a wide frame has many
+                    yield (0, place), values[rows.start : rows.stop], None
+                    continue
             for row, values, missing in self._read_column(index, rows):
                 if column.width is not None:
                     within = slice(max(places.start - start, 0), places.stop - start)

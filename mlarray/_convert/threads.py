@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DEFAULT_LIMIT = 16  # keeps all scratch tiles together within 8 MB
+_DEFAULT_LIMIT = 16  # beyond this, threads queue for the GIL and for memory
 _BYTES_PER_THREAD = 1 << 20  # less work than this does not repay waking a thread
 _RUNS_PER_THREAD = 4
 

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlarray._convert.cast import Array, cast, obeys
-from mlarray._convert.threads import share_out
+from mlarray._convert.threads import share_out, thread_count
 from mlarray._layout import Region, axes_by_stride, grow_tile, regions, slabs
 from mlarray._rules import EXACT
 
-SMALL = 1 << 20
+SMALL = 4 << 20
 """Below this many bytes, one call to NumPy beats any tiling."""
 
-_TILE_BYTES = 1 << 19  # a source and a target tile share one core's L2 cache
+_TILE_SIZE = 1 << 18  # elements; with fewer, threads spend their time handing over the GIL
+_TILE_BYTES = 2 << 20  # of the source, which must stay in cache while it is read in several turns
+_SCRATCH_BYTES = 6 << 20  # for all threads together
 _RUN = 512  # elements written in a row; each reads its own cache line, and all must stay in L1
 _SHORT_RUN = 4  # up to here, NumPy's inner loop costs more than the elements that it moves
-_CONFLICT = 256  # bytes; strides that are multiples of this crowd into few cache sets
+_CONFLICT = 512  # bytes; strides that are multiples of this crowd into few cache sets
 _LINE = 64
 
 
@@ -30,16 +32,22 @@ def copy_host(target: Array, source: Array, rules: int) -> bool:
     target, source = _merge_axes(target, source)
     shape, written = target.shape, range(target.ndim)
     read = axes_by_stride(source.strides)
-    size = _TILE_BYTES // target.itemsize
+    run, step = shape[-1], abs(source.strides[-1])
+    reorders = read[-1] != written[-1] and step != 0
+    by_lanes = len(shape) > 1 and run <= _SHORT_RUN
+    # Going through a scratch tile reads the source in order. That pays where direct reads would
+    # evict each other, and for the short rows of a tall matrix.
+    staged = reorders and run > 16 and (step % _CONFLICT == 0 or _LINE <= step < _CONFLICT)
+    size = _TILE_SIZE
+    if staged:
+        size = min(size, _SCRATCH_BYTES // thread_count() // target.itemsize)
+    elif by_lanes:
+        size = min(size, run * max(1, _TILE_BYTES // max(1, abs(source.strides[-2]))))
+    elif not reorders:
+        size = _TILE_BYTES // max(source.itemsize, target.itemsize)
     tile = [1] * len(shape)
-    reorders = read[-1] != written[-1] and source.strides[-1] != 0
-    if reorders:
-        grow_tile(tile, shape, reversed(written), _RUN)
-        grow_tile(tile, shape, reversed(read), size)
-    else:
-        grow_tile(tile, shape, reversed(written), size if rules > EXACT else 2 * size)
-    by_lanes = len(shape) > 1 and shape[-1] <= _SHORT_RUN
-    staged = reorders and shape[-1] > 8 and source.strides[-1] % _CONFLICT == 0
+    grow_tile(tile, shape, reversed(written), _RUN if reorders else size)
+    grow_tile(tile, shape, reversed(read), size)
 
     def work(tiles: Iterator[Region]) -> bool:
         scratch = _scratch(tile, read, target) if staged else None
@@ -67,7 +75,7 @@ def scan_host(values: Array, rules: int) -> bool:
     """Say whether `values` obey the applicable `rules`, with no temporary of their size."""
     if values.nbytes < SMALL:
         return obeys(values, rules)
-    size = 4 * _TILE_BYTES // values.itemsize
+    size = _TILE_BYTES // values.itemsize
     tiles = list(slabs(values.shape, axes_by_stride(values.strides), size))
     return share_out(
         lambda share: all(obeys(values[region], rules) for region in share), tiles, values.nbytes
@@ -92,7 +100,7 @@ def _scratch(tile: list[int], axes: list[int], like: Array) -> Array:
     lengths = [tile[axis] for axis in axes]
     run = 1
     for place in reversed(range(len(axes))):
-        if run * lengths[place] * like.itemsize % _CONFLICT == 0 and place:
+        if run * lengths[place] * like.itemsize % (_CONFLICT // 2) == 0 and place:
             lengths[place] += max(1, _LINE // (run * like.itemsize))
         run *= lengths[place]
     return np.empty(lengths, like.dtype).transpose(np.argsort(axes))

@@ -19,15 +19,21 @@ def is_aliased(view: View, holders: Iterable[Any]) -> bool:
     """Say whether `view` may share memory with an array among, or listed in, `holders`."""
     array = view.array
     on_host = view.allocation is None
+    is_new = on_host and array.base is None and view.owner is None
     for holder in holders:
         kind = type(holder)
         if kind in _INERT:
             continue
         if kind is np.ndarray:
-            if on_host and np.may_share_memory(array, holder):
+            if holder.base is array if is_new else on_host and np.may_share_memory(array, holder):
                 return True
         elif isinstance(holder, Viewer):
-            if view.overlaps(holder._view):
+            other = holder._view.array
+            if (
+                (other is array or getattr(other, "base", None) is array)
+                if is_new
+                else view.overlaps(holder._view)
+            ):
                 return True
         elif kind in (list, tuple, dict):
             items = holder.values() if kind is dict else holder

@@ -8,15 +8,15 @@ import numpy as np
 from mlarray._array.array import wrap
 from mlarray._convert.faults import BadValueError
 from mlarray._device import DeviceLike, backend_of
-from mlarray._dtypes import DTypeRequest, parse
+from mlarray._dtypes import SUPPORTED, DTypeRequest, parse
 from mlarray._estimator.sklearn import assumes_finite, name_of
 from mlarray._interop.ingest import read, settle
 from mlarray._interop.library import sparse_refusal
-from mlarray._layout import Shape, check_order
+from mlarray._layout import ORDERS, Shape, check_order
 from mlarray._rules import EXACT, FINITE, NO_INFINITY, NO_NEGATIVE
 from mlarray._sparse.array import ingest_sparse, is_sparse, read_sparse, wrap_sparse
 from mlarray._sparse.parts import FORMATS
-from mlarray._view import View
+from mlarray._view import View, host_view
 
 _FINITE_RULES = {True: EXACT | FINITE, False: EXACT, "allow-nan": EXACT | NO_INFINITY}
 _QUICK_SCAN = 4096  # elements; scanning fewer costs less than asking scikit-learn whether to
@@ -88,13 +88,17 @@ def check_array(
     if ensure_non_negative:
         rules |= NO_NEGATIVE
     if order != "A":
-        check_order(order, ("A", "C", "F", None))
+        check_order(order, ORDERS)
     if type(dtype) is str and dtype == "numeric":
         dtype = None
     backend = None if device is None else backend_of(device)
 
     source: Any = None
-    if type(X) is not np.ndarray and is_sparse(X):
+    values: Any
+    if type(X) is np.ndarray and X.dtype in SUPPORTED:
+        source = host_view(X.view(), X)
+        shape, values, readonly = X.shape, X, source.readonly
+    elif is_sparse(X):
         format = _sparse_format(X, accept_sparse)
         parts = read_sparse(X)[0]
         shape, values, readonly = parts.shape, parts.data.array, parts.data.readonly

@@ -10,7 +10,7 @@ import numpy as np
 from mlarray._array.array import MLArray
 from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import is_running, state
-from mlarray._estimator.results import FITTED_TYPE, Reflection, array_type_of
+from mlarray._estimator.results import FITTED_DEVICE, FITTED_KIND, Reflection, array_type_of
 from mlarray._interop.recognise import is_array
 from mlarray._sparse.array import is_sparse
 
@@ -76,7 +76,8 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
         data = next(filter(_is_data, inputs), None)
         if is_method and not nested and data is not None and (name in _FITS or result is estimator):
             library, backend = array_type_of(data)
-            setattr(estimator, FITTED_TYPE, (library.kind, backend.device))
+            setattr(estimator, FITTED_KIND, library.kind)
+            setattr(estimator, FITTED_DEVICE, backend.device)
         if is_method and result is estimator:
             return result
         may_alias = getattr(estimator, "copy", True) is False

@@ -30,8 +30,8 @@ from mlarray._sparse.array import (
 )
 from mlarray._view import View
 
-FITTED_TYPE = "_mlarray_output"
-"""The attribute that holds the array kind and device of the data given to ``fit``."""
+FITTED_KIND, FITTED_DEVICE = "_mlarray_input_kind", "_mlarray_input_device"
+"""The attributes that say what data was given to ``fit``."""
 
 _TRANSFORMS = ("transform", "fit_transform")
 _FRAME_METHODS = (*_TRANSFORMS, "inverse_transform")
@@ -51,8 +51,8 @@ def array_type_of(data: Any) -> tuple[Library, Backend]:
 
 def fitted_type(estimator: Any) -> tuple[Library, Backend | None]:
     """Return the array type of the data given to ``fit``, or NumPy if this machine lacks it."""
-    kind, device = getattr(estimator, FITTED_TYPE, ("numpy", "cpu"))
-    backend = backend_of(device)
+    kind = getattr(estimator, FITTED_KIND, "numpy")
+    backend = backend_of(getattr(estimator, FITTED_DEVICE, "cpu"))
     if kind in ("cupy", "dpnp", "numba") and backend is HOST:
         return NUMPY, HOST
     return (BY_KIND[kind], backend) if kind in sys.modules or find_spec(kind) else (NUMPY, HOST)

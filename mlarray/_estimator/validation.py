@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlarray._array.array import MLArray
-from mlarray._device import Device, backend_of
+from mlarray._device import Device, DeviceLike, backend_of
 from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose
 from mlarray._estimator import sklearn
 from mlarray._estimator.checking import check_array
@@ -35,6 +35,7 @@ def validate_data(
     classes: Any = None,
     multi_output: bool = False,
     y_dtype: DTypeRequest = None,
+    device: DeviceLike | None = None,
     **options: Any,
 ) -> Any:
     """Convert and check an estimator's inputs, all to one device.
@@ -61,6 +62,8 @@ def validate_data(
         Allow `y` two dimensions. With `labels`, ``classes_`` then has an array for each column.
     y_dtype : dtype or tuple of dtypes, optional
         Another dtype for `y` or its codes.
+    device : Device or str, optional
+        By default where `MLArray` would put X or, without `reset`, the recorded device.
     **options
         For `check_array`, on X.
 
@@ -68,13 +71,12 @@ def validate_data(
     -------
     X, or a tuple of each of X, y and sample_weight that was passed.
     """
-    names = library_of(type(X)).columns(X)
+    is_plain = type(X) is np.ndarray and X.dtype.names is None
+    names = None if is_plain else library_of(type(X)).columns(X)
     if not reset:
-        device = getattr(estimator, DEVICE, None)
-        if device is None:
+        if (recorded := getattr(estimator, DEVICE, None)) is None:
             _check_fitted(estimator)
-        elif options.get("device") is None:
-            options["device"] = device
+        device = recorded if device is None else device
         # An MLArray has been through here before, and has lost its names.
         if (names is not None or hasattr(estimator, "feature_names_in_")) and not isinstance(
             X, Viewer | SparseMLArray
@@ -85,7 +87,10 @@ def validate_data(
             f"This {sklearn.name_of(estimator)} estimator requires y to be passed, but the target "
             "y is None."
         )
-    X = check_array(X, estimator=estimator, input_name="X", **options)
+    if options:
+        X = check_array(X, device=device, estimator=estimator, **{"input_name": "X", **options})
+    else:
+        X = check_array(X, device=device, estimator=estimator, input_name="X")
     shape = X.shape
     width = shape[1] if len(shape) > 1 else None
     if not reset:

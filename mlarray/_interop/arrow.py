@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlarray._convert.cast import Array
-from mlarray._convert.engine import Source
-from mlarray._convert.table import Chunk, Column
+from mlarray._convert.engine import Fresh, Source
+from mlarray._convert.table import Chunk, Column, Table
 from mlarray._dtypes import FLOAT32, FLOAT64, DType, not_numeric
 from mlarray._interop.columns import (
     Frames,
@@ -22,8 +22,10 @@ from mlarray._interop.columns import (
     wants_integers,
 )
 from mlarray._interop.library import Dressing
+from mlarray._view import host_view
 
 _BOOL = np.dtype(bool)
+_FEW_ROWS = 64
 
 
 class Arrow(Frames):
@@ -32,8 +34,11 @@ class Arrow(Frames):
     order = "F"
 
     def read(self, data: Any, dtype: Any) -> Source:
-        if (names := self.columns(data)) is not None:
-            columns = [column([name], values, dtype) for name, values in zip(names, data.columns)]
+        if hasattr(data, "schema"):
+            if (few := _few_floats(data, dtype)) is not None:
+                return few
+            named = zip(data.schema.names, data.columns)
+            columns = [column([name], values, dtype) for name, values in named]
             return gather(columns, data.num_rows, data)
         pa = import_module("pyarrow")
         if pa.types.is_struct(data.type):  # how a stream of record batches arrives
@@ -67,6 +72,18 @@ class Arrow(Frames):
         frame = pa.RecordBatch if isinstance(dressing.like, pa.RecordBatch) else pa.Table
         names = text_names(dressing.columns, values.shape[1])
         return frame.from_arrays([pa.array(values) for values in values.T], names=names)
+
+
+def _few_floats(frame: Any, dtype: Any) -> Source | None:
+    """Have Arrow assemble a few rows of floats, which is quicker than visiting their columns."""
+    if not 0 < frame.num_rows <= _FEW_ROWS or frame.num_columns < 2 or wants_integers(dtype):
+        return None
+    try:
+        batch = frame.combine_chunks().to_batches()[0] if hasattr(frame, "to_batches") else frame
+        matrix = Fresh.made_by(lambda: host_view(batch.to_tensor().to_numpy()), Table.reason)
+    except (TypeError, NotImplementedError):  # nulls, or types that need the full reader
+        return None
+    return matrix if matrix.array.dtype.char in "fd" and not matrix.readonly else None
 
 
 @cache

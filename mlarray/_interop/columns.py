@@ -9,7 +9,7 @@ from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column, Table
-from mlarray._dtypes import DType, holder_of, parse
+from mlarray._dtypes import SUPPORTED, DType, holder_of, parse
 from mlarray._interop.library import Dressing, Library
 from mlarray._interop.objects import parse_objects
 from mlarray._layout import Shape
@@ -48,6 +48,8 @@ def wants_integers(dtype: Any) -> bool:
 
 def array_column(names: Names, values: Array, missing: Array | None, dtype: Any) -> Column:
     """Describe a NumPy array of values or of vectors."""
+    if missing is None and values.ndim == 1 and values.dtype in SUPPORTED:
+        return Column(names, values.dtype, (Chunk(len(values), values),))
     parsed = values.dtype == object
     if parsed:
         if missing is not None:

@@ -55,9 +55,10 @@ def shape_of(source: Source) -> Shape:
 
 def place(data: object, source: Source, copy: bool | None = None) -> Backend:
     """Return where `data` goes when no device is named."""
-    if isinstance(source, View) and (source.backend is not HOST or isinstance(data, Viewer)):
+    if isinstance(source, View) and source.backend is not HOST:
         return source.backend
-    return HOST if copy is False else default_backend()
+    backend = default_backend() if copy is not False else HOST
+    return HOST if backend is HOST or isinstance(data, Viewer) else backend
 
 
 def settle(

@@ -1,5 +1,6 @@
 """Python numbers, nested lists and object arrays."""
 
+import marshal
 import numbers
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from mlarray._layout import MAX_DIMENSIONS, Shape
 from mlarray._view import host_view
 
 _EXACT_FLOATS = 2**53
+_MANY = 2000
+_CELL = np.dtype([("tag", "u1"), ("value", "<f8")])
 
 
 class Objects(Library):
@@ -51,7 +54,14 @@ def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Arr
     if isinstance(data, np.ndarray):
         if not data.size:
             return np.empty(data.shape), None
+        if (
+            type(data) is np.ndarray
+            and (floats := _plain_floats(data.ravel().tolist())) is not None
+        ):
+            return floats.reshape(data.shape), None
         data = data.tolist()
+    elif (floats := _plain_floats(data)) is not None:
+        return floats, None
     target = None if dtype is None or isinstance(dtype, tuple | list) else parse(dtype)
     to_integer = target is not None and target.kind in "iu"
     try:
@@ -66,6 +76,33 @@ def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Arr
     if values.dtype != object and not rounded:
         return values, None
     return _parse_cells(np.array(data, object) if rounded else values, dtype, target, subject)
+
+
+def _plain_floats(data: Any) -> Array | None:
+    """Return a long list, or list of rows, that holds only Python floats; else None.
+
+    `marshal` writes each float as a tag and eight bytes, three times as fast as NumPy parses it.
+    The tags prove that nothing else, such as text or a mask, was among them.
+    """
+    if type(data) is not list or not data:
+        return None
+    first = data[0]
+    is_matrix = type(first) is list
+    if type(first[0] if is_matrix and first else first) is not float:
+        return None
+    width = len(first) if is_matrix else 1
+    if len(data) * width < _MANY:
+        return None
+    row = np.dtype([("tag", "S1"), ("length", "<i4"), ("cells", _CELL, (width,))])
+    try:
+        items = np.frombuffer(marshal.dumps(data, 2), row if is_matrix else _CELL, offset=5)
+    except ValueError:
+        return None
+    cells = items["cells"] if is_matrix else items
+    is_even = not is_matrix or ((items["tag"] == b"[") & (items["length"] == width)).all()
+    if len(items) == len(data) and is_even and (cells["tag"] == ord("g")).all():
+        return cells["value"].astype(FLOAT64)
+    return None
 
 
 def _parse_cells(cells: Array, dtype: Any, target: Any, subject: str) -> tuple[Array, Array | None]:

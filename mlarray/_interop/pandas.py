@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,7 @@ class Pandas(Frames):
         if len(blocks) == 1 and _is_one_run(blocks[0]):
             return shared(blocks[0].values.T, data)
         names = data.columns.tolist()
-        placed = sorted((run for block in blocks for run in _runs(block)), key=lambda run: run[0])
+        placed = sorted(chain.from_iterable(map(_runs, blocks)), key=itemgetter(0))
         columns = [_column(names[start:stop], values, dtype) for start, stop, values in placed]
         return gather(columns, len(data), data)
 
@@ -78,10 +80,12 @@ def _is_one_run(block: Any) -> bool:
 def _runs(block: Any) -> Iterator[tuple[int, int, Any]]:
     """Yield a block's values, with the range of the frame's columns that they fill."""
     places, values = block.mgr_locs.as_array.tolist(), block.values
-    if len(places) > 1 and _is_one_run(block):
+    if len(places) == 1:
+        yield places[0], places[0] + 1, values[0] if values.ndim == 2 else values
+    elif _is_one_run(block):
         yield places[0], places[-1] + 1, values.T
     else:
-        for place, row in zip(places, values if values.ndim == 2 else [values]):
+        for place, row in zip(places, values):
             yield place, place + 1, row
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._convert.table import Chunk, Column
 from mlarray._dtypes import ALL, FLOAT64, DType, not_numeric
+from mlarray._interop import arrow
 from mlarray._interop.columns import (
     Frames,
     Names,
@@ -25,6 +27,8 @@ from mlarray._interop.columns import (
 )
 from mlarray._interop.library import Dressing
 
+_LONG = 1 << 16
+
 
 class Polars(Frames):
     kind = "polars"
@@ -37,11 +41,15 @@ class Polars(Frames):
                 return self.read(data.struct.unnest(), dtype)
             names = [data.name] if data.name else []
             return gather([_column(names, data, dtype)], len(data), data, flat=True)
-        kinds = set(map(type, data.dtypes))
+        dtypes = data.dtypes
+        kinds = set(map(type, dtypes))
         if len(kinds) == 1 and kinds <= _primitives().keys():
             with suppress(RuntimeError):  # the columns are not adjacent in memory
                 return shared(data.to_numpy(allow_copy=False), data)
-        columns = [_column([series.name], series, dtype) for series in data.get_columns()]
+        columns = [
+            _column([name], series, dtype, kind)
+            for name, series, kind in zip(data.columns, data.get_columns(), dtypes)
+        ]
         return gather(columns, data.height, data)
 
     def column(self, names: Names, series: Any, dtype: Any) -> Column:
@@ -77,11 +85,14 @@ def _primitives() -> dict[type, DType]:
     return {type(pl.Series(np.zeros(0, dtype)).dtype): dtype for dtype in reversed(dtypes)}
 
 
-def _column(names: Names, series: Any, dtype: Any) -> Column:
-    kind = series.dtype
+def _column(names: Names, series: Any, dtype: Any, kind: Any = None) -> Column:
+    kind = series.dtype if kind is None else kind
     held = _primitives().get(type(kind))
     if held is not None:
         if held.kind == "b" or series.has_nulls():
+            # polars decodes a run at a time slowly; Arrow's buffers can be read directly.
+            if len(series) > _LONG and find_spec("pyarrow"):
+                return arrow.column(names, import_module("pyarrow").chunked_array(series), dtype)
             return _decoded(names, series, held)
         chunks = series.get_chunks() if series.n_chunks() > 1 else [series]
         return Column(names, held, [Chunk(len(chunk), chunk.to_numpy()) for chunk in chunks])

@@ -15,7 +15,7 @@ from mlarray._interop.ingest import in_place, place, read, settle
 from mlarray._interop.recognise import PROTOCOLS, library_of
 from mlarray._layout import Order, ShapeLike, parse_shape
 from mlarray._operations.copying import resolve_order
-from mlarray._operations.creation import UNSET, check_memory, create
+from mlarray._operations.creation import Fill, check_memory, create
 from mlarray._operations.dispatch import lookup
 from mlarray._view import View, own_view
 
@@ -92,7 +92,7 @@ def empty_like(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `empty`, with the shape, dtype, device and axis order of `x` as defaults."""
-    return _create_like(x, dtype, shape, device, order, memory, UNSET)
+    return _create_like(x, dtype, shape, device, order, memory, Fill.NOTHING)
 
 
 def zeros(
@@ -104,7 +104,7 @@ def zeros(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Return an array of zeros. The default dtype is float64."""
-    return wrap(create(backend_of(device), shape, dtype, order, memory, 0.0), order)
+    return wrap(create(backend_of(device), shape, dtype, order, memory, Fill.ZERO), order)
 
 
 def zeros_like(
@@ -118,7 +118,7 @@ def zeros_like(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `zeros`, with the shape, dtype, device and axis order of `x` as defaults."""
-    return _create_like(x, dtype, shape, device, order, memory, 0.0)
+    return _create_like(x, dtype, shape, device, order, memory, Fill.ZERO)
 
 
 def ones(
@@ -130,7 +130,7 @@ def ones(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Return an array of ones. The default dtype is float64."""
-    return wrap(create(backend_of(device), shape, dtype, order, memory, 1.0), order)
+    return wrap(create(backend_of(device), shape, dtype, order, memory, Fill.ONE), order)
 
 
 def ones_like(
@@ -144,7 +144,7 @@ def ones_like(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `ones`, with the shape, dtype, device and axis order of `x` as defaults."""
-    return _create_like(x, dtype, shape, device, order, memory, 1.0)
+    return _create_like(x, dtype, shape, device, order, memory, Fill.ONE)
 
 
 def full(

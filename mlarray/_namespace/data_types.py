@@ -2,7 +2,7 @@
 
 import builtins
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,6 +19,22 @@ float16, float32, float64, complex64, complex128 = ALL[9:]
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
+
+
+class FloatLimits(NamedTuple):
+    """What `finfo` returns. The standard asks for Python numbers, which NumPy's are not."""
+
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+    @property
+    def tiny(self) -> float:
+        """NumPy's name for `smallest_normal`."""
+        return self.smallest_normal
 
 
 def _dtype_of(value: Any) -> Any:
@@ -44,9 +60,11 @@ def can_cast(from_: DTypeLike | MLArray, to: DTypeLike, /) -> builtins.bool:
     return np.can_cast(_dtype_of(from_), to)
 
 
-def finfo(type: DTypeLike | MLArray, /) -> Any:
+def finfo(type: DTypeLike | MLArray, /) -> FloatLimits:
     """Return the limits of a floating dtype."""
-    return np.finfo(_dtype_of(type))
+    limits = np.finfo(_dtype_of(type))
+    floats = limits.eps, limits.max, limits.min, limits.smallest_normal
+    return FloatLimits(limits.bits, *map(float, floats), limits.dtype)  # type: ignore[call-arg, arg-type]
 
 
 def iinfo(type: DTypeLike | MLArray, /) -> Any:

@@ -1,7 +1,6 @@
 """The copy family, with NumPy's casting and broadcasting rules, across any devices."""
 
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert, copy_into, fill
 from mlarray._dtypes import DType, parse
 from mlarray._interop.ingest import in_place
-from mlarray._layout import Shape, check_order, parse_integers
+from mlarray._layout import Shape, check_order
 from mlarray._view import View, Working, host_view
 
 _NUMBERS = (bool, int, float, complex)
@@ -19,11 +18,13 @@ _NUMBERS = (bool, int, float, complex)
 
 def resolve_order(view: View, order: str) -> str | None:
     """Return NumPy's `order` of a copy in the engine's terms."""
+    if order == "K":
+        return None
     check_order(order, ("K", "A", "C", "F"))
     if order == "A":
         flags = view.array.flags
         return "F" if flags.f_contiguous and not flags.c_contiguous else "C"
-    return None if order == "K" else order
+    return order
 
 
 def cast_to(
@@ -39,14 +40,21 @@ def cast_to(
 
 def reshape(view: View, shape: Any, order: Any, copy: bool | None) -> View:
     """Implement `reshape`. Where the strides allow no view, the engine makes the copy."""
-    check_order(order, ("C", "F", "A"))
-    order, shape = resolve_order(view, order), parse_integers(shape, "shape")
+    if order != "C":
+        check_order(order, ("C", "F", "A"))
+        order = resolve_order(view, order)
+
+    def change(array: Any) -> Any:
+        return array.reshape(shape, order=order, copy=False)
+
     if not copy:
-        with suppress(ValueError):
-            return view.follow(lambda array: array.reshape(shape, order=order, copy=False))
+        try:
+            return view.follow(change)
+        except ValueError:
+            pass
     np.broadcast_to(0, view.array.size).reshape(shape)  # a wrong size is not worth a copy
     copied = convert(view, None, order, None, copy, reason="reshape")
-    return copied.follow(lambda array: array.reshape(shape, order=order, copy=False))
+    return copied.follow(change)
 
 
 def copy_to(

@@ -27,6 +27,7 @@ Function: TypeAlias = str | Callable[..., Any]
 
 SCALARS = frozenset({bool, int, float, complex})
 _PLAIN = SCALARS | {str, type(None), type, *map(type, ALL)}
+_NUMPY_SCALARS = frozenset(dtype.type for dtype in ALL)
 _NO_OPTIONS: Mapping[str, Any] = {}
 
 
@@ -43,25 +44,35 @@ def run(
     arity: int = 1,
 ) -> Any:
     """Call `function` on the operands' device. The first `arity` arguments are data."""
-    natives, first = [], None
-    for argument in arguments:  # the common case, with nothing to move, order or check
-        if isinstance(argument, Viewer) and (view := argument._view).allocation is None:
-            natives.append(view.array)
-            first = first or view
-        elif type(argument) in _PLAIN:
-            natives.append(argument)
-        else:
-            break
-    else:
-        if first is not None and (not options or _PLAIN.issuperset(map(type, options.values()))):
-            call = lookup(HOST, function) if type(function) is str else function
-            result = call(*natives, **options) if options else call(*natives)  # type: ignore[operator]
-            if type(result) is np.ndarray and result.base is None and result.dtype in SUPPORTED:
-                return wrap(host_view(result))
-            return wrap_result(wrap, result, HOST, (first,))
+    natives = _on_host(arguments, options)
+    if natives is not None:
+        call: Any = lookup(HOST, function) if type(function) is str else function
+        result = call(*natives, **options) if options else call(*natives)
+        if type(result) in _NUMPY_SCALARS:
+            return wrap(host_view(np.asarray(result)))
+        if type(result) is np.ndarray and result.base is None and result.dtype in SUPPORTED:
+            return wrap(host_view(result))
+        views = [argument._view for argument in arguments if isinstance(argument, Viewer)]
+        return wrap_result(wrap, result, HOST, views)
     operands = Operands(arguments, options, arity)
     backend = operands.backend
     return operands.call(wrap, lookup(backend, function) if isinstance(function, str) else function)
+
+
+def _on_host(arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any] | None:
+    """Unwrap the common case, with nothing to move or order: host MLArrays and plain values."""
+    natives, found = [], False
+    for argument in arguments:
+        if isinstance(argument, Viewer) and (view := argument._view).allocation is None:
+            natives.append(view.array)
+            found = True
+        elif type(argument) in _PLAIN:
+            natives.append(argument)
+        else:
+            return None
+    if not found or (options and not _PLAIN.issuperset(map(type, options.values()))):
+        return None
+    return natives
 
 
 def run_into(
@@ -77,7 +88,12 @@ def run_into(
     """Like `run`, but write the result to `out` and return that."""
     if not isinstance(out, Viewer):
         raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
-    out._view.check_writable()
+    target = out._view
+    target.check_writable()
+    if target.allocation is None and type(ufunc := lookup(HOST, name)) is np.ufunc:  # noqa: SIM102
+        if (natives := _on_host(arguments, options)) is not None:
+            ufunc(*natives, target.array)
+            return out
     operands = Operands(arguments, {**options, "out": out}, arity)
     function = lookup(operands.backend, name)
     if operands.backend.takes_out(function):
@@ -85,11 +101,9 @@ def run_into(
         return out
     del operands.options["out"]
     result = operands.call(wrap, function)
-    if not broadcasts and result.shape != out._view.array.shape:
-        raise ValueError(
-            f"out has shape {out._view.array.shape}, but the result has {result.shape}."
-        )
-    copy_to(out._view, result, "same_kind", reason="out=")
+    if not broadcasts and result.shape != target.array.shape:
+        raise ValueError(f"out has shape {target.array.shape}, but the result has {result.shape}.")
+    copy_to(target, result, "same_kind", reason="out=")
     return out
 
 

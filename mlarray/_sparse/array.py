@@ -275,7 +275,10 @@ class SparseMLArray:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         header, frames = self._dump()
-        return self.deserialize, (header, list(map(serialization.on_host, frames)))
+        return self.deserialize, (
+            header,
+            [serialization.for_pickle(frame, protocol) for frame in frames],
+        )
 
     __copy__ = copy
 

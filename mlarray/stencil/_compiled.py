@@ -10,12 +10,12 @@ import numpy as np
 
 from mlarray._array.array import MLArray
 from mlarray._backends.cuda_kernel import C_TYPES, MAX_BLOCKS, THREADS
-from mlarray._convert.threads import share_out
+from mlarray._convert.threads import share_out, thread_count
 from mlarray._layout import axes_by_stride, extent
 from mlarray._view import View, Working
 from mlarray.stencil._expression import Term
 
-_SLAB_BYTES = 1 << 20
+_SLAB_BYTES = 4 << 20
 
 
 class Program:
@@ -97,7 +97,7 @@ def bind_numba(program: Program) -> Callable[[], None]:
     compiled = _compile_numba(program.python_source(), program.dtype.type)
     arguments = [view.array for view in program.arrays] + program.factors
     length, nbytes = program.shape[0], prod(program.shape) * program.dtype.itemsize
-    thickness = max(1, length * _SLAB_BYTES // nbytes)
+    thickness = max(1, min(length * _SLAB_BYTES // nbytes, -(-length // thread_count())))
     slabs = [(start, min(start + thickness, length)) for start in range(0, length, thickness)]
 
     def work(share: Iterator[tuple[int, int]]) -> bool:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from mlarray._array.array import MLArray
-from mlarray._namespace.creation import as_mlarray, zeros
+from mlarray._array.array import MLArray, wrap
+from mlarray._namespace.creation import as_mlarray
+from mlarray._view import allocate
 
 _LINE = 64  # bytes
 
@@ -18,9 +19,8 @@ def padded(x: Any) -> MLArray:
         return source.copy()
     *outer, width = source.shape
     lines = max(3, -(-width * source.itemsize // _LINE) | 1)
-    block = zeros(
-        (*outer, lines * _LINE // source.itemsize), dtype=source.dtype, device=source.device
-    )
+    shape = (*outer, lines * _LINE // source.itemsize)
+    block = wrap(allocate(source._view.backend, shape, source.dtype, range(source.ndim)))
     result = block[..., :width]
     result[...] = source
     return result
