@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 from contextlib import nullcontext
 from contextvars import copy_context
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -53,9 +54,8 @@ def iter_batches(
     check_order(order, ORDERS)
     is_stream = library_of(type(data)) is PROTOCOLS and hasattr(data, "__arrow_c_stream__")
     backend = None if device is None else backend_of(device)
-    request = tuple(dtype) if isinstance(dtype, list) else dtype
     kind = _StreamBatches if is_stream else _SizedBatches
-    return kind(data, operator.index(batch_size), request, order, backend)
+    return kind(data, operator.index(batch_size), dtype, order, backend)
 
 
 class Batches:
@@ -83,8 +83,9 @@ class Batches:
         worker = ThreadPoolExecutor(1, thread_name_prefix="mlarray-batches")
         queued = []
         try:
-            for number, part in enumerate(self._parts()):
-                queued.append(worker.submit(copy_context().run, self._convert, *part, number))
+            for number, (origin, source) in enumerate(self._parts()):
+                convert = partial(self._convert, origin, source, number)
+                queued.append(worker.submit(copy_context().run, convert))
                 if number:
                     yield queued.pop(0).result()
             if queued:
@@ -145,7 +146,8 @@ class _StreamBatches(Batches):
     def _tables(self) -> Iterator[Any]:
         """Regroup the stream's record batches, without copying them."""
         to_table = import_module("pyarrow").Table.from_batches
-        held, rows = [], 0
+        held: list[Any] = []
+        rows = 0
         for batch in self._reader:
             while rows + len(batch) >= self._size:
                 yield to_table([*held, batch[: self._size - rows]])

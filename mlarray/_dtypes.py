@@ -66,12 +66,16 @@ def parse(request: DTypeLike | None) -> DType:
     )
 
 
-@lru_cache(maxsize=1024)
 def choose(found: DType, request: Any, available: frozenset[DType] = SUPPORTED) -> DType:
     """Return the dtype that data of `found` takes, on a device that has `available`.
 
     `request` is None, one dtype, or a tuple of acceptable ones.
     """
+    return _choose(found, tuple(request) if type(request) is list else request, available)
+
+
+@lru_cache(maxsize=1024)
+def _choose(found: DType, request: Any, available: frozenset[DType]) -> DType:
     held = holder_of(found)
     if request is None:
         if found.itemsize > held.itemsize:

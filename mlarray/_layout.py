@@ -9,7 +9,8 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-Region: TypeAlias = tuple[slice, ...]
+Region: TypeAlias = tuple[Any, ...]
+"""A slice for each axis."""
 Order: TypeAlias = Literal["C", "F"]
 
 ORDERS = ("C", "F", "A", None)

@@ -39,19 +39,18 @@ def asarray(
         types that may have missing values become float64 unless `dtype` is given.
     """
     check_order(order, ORDERS)
-    request = tuple(dtype) if isinstance(dtype, list) else dtype
     name = None if device is None else str(device)  # a Device would unpickle as another
     if isinstance(collection, dask.array.Array):
         found = FLOAT64 if collection.dtype == object else holder_of(collection.dtype)
         masked = isinstance(collection._meta, np.ma.MaskedArray)
-        held = choose(with_missing(found) if masked else found, request)
+        held = choose(with_missing(found) if masked else found, dtype)
         meta = MLArray.empty((0,) * collection.ndim, held, device="cpu")
         return collection.map_blocks(_convert_block, held, order, name, meta=meta)
     if not hasattr(collection, "npartitions") or not hasattr(collection, "index"):
         raise TypeError(
             f"A {type(collection).__name__} is not a dask array or data frame. Use MLArray."
         )
-    held = choose(_frame_dtype(collection._meta), request)
+    held = choose(_frame_dtype(collection._meta), dtype)
     shape = (math.nan, *collection._meta.shape[1:])
     meta = MLArray.empty((0,) * len(shape), held, device="cpu")
     convert = dask.delayed(_convert_partition, pure=True)

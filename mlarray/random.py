@@ -23,7 +23,7 @@ from numpy.typing import DTypeLike
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
 from mlarray._device import DeviceLike, backend_of, default_backend, per_device
-from mlarray._dtypes import FLOAT64, DType, choose
+from mlarray._dtypes import FLOAT64, DType, choose, parse
 from mlarray._layout import ShapeLike, parse_shape
 from mlarray._namespace.elementwise import minimum
 from mlarray._view import own_view
@@ -123,7 +123,7 @@ def integers(
 ) -> MLArray:
     """Draw integers evenly from `low` up to but not including `high`, or from 0 up to `low`."""
     low, high = map(operator.index, (0, low) if high is None else (low, high))
-    bounds = np.iinfo(np.dtype(dtype))
+    bounds = np.iinfo(parse(dtype))
     if not bounds.min <= low < high <= bounds.max + 1:
         raise ValueError(f"low must be below high, and both fit {bounds.dtype}; got {low}, {high}.")
     backend = backend_of(device)

@@ -88,9 +88,11 @@ CALLS = """
     xp.broadcast_arrays(m, m[:1]); xp.expand_dims(m, 1); xp.flip(m, axis=0); xp.roll(m, 1)
     xp.moveaxis(m[None], 0, 2); xp.permute_dims(m, (1, 0)); xp.repeat(m, 2, axis=0); xp.tril(m)
     xp.squeeze(m[:1], 0); xp.tile(m, (2,)); xp.triu(m, k=1); xp.meshgrid(m[0], m[1]); xp.diff(m)
-    xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(m[0]); xp.isin(m, m[0])
+    xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(m[0])
+    xp.isin(m, m[0])
     xp.count_nonzero(m > 1, axis=0); xp.std(m, correction=1); xp.searchsorted(xp.sort(m[0]), m)
-    xp.unique_counts(m); xp.unique_inverse(m); xp.unique_all(m); xp.sort(xp.unique_values(m))
+    xp.unique_counts(m); xp.unique_inverse(m); xp.unique_all(m)
+    xp.sort(xp.unique_values(m))
     xp.matmul(m, m); xp.tensordot(m, m); xp.vecdot(m, m); xp.matrix_transpose(m[:2]); m[:2].mT
     xp.arange(1, 7, 2); xp.linspace(0, 1, 3); xp.eye(2, 3, k=1); xp.reshape(m.T, (9,))
     xp.linalg.solve(m, m[0]); xp.linalg.inv(m); xp.linalg.det(m); xp.linalg.slogdet(m)
@@ -101,7 +103,8 @@ CALLS = """
     xp.fft.fft(m); xp.fft.irfftn(xp.fft.rfftn(m)); xp.fft.fftshift(m); xp.fft.rfftfreq(4, d=2.0)
     np.sin(m); np.add(m, [1, 2, 3]); np.concatenate([m, MATRIX]); np.linalg.norm(m); np.dot(m, m)
     np.where(m > 1, m, MATRIX.T); np.median(m, axis=0); np.divmod(m, 2); np.zeros_like(m)
-    -m; +m; abs(m); ~(m > 1); m.real; (m * 1j).imag; m.std(ddof=1); np.float32(2) * m; m[:1].squeeze()
+    -m; +m; abs(m); ~(m > 1); m.real; (m * 1j).imag; m.std(ddof=1); np.float32(2) * m
+    m[:1].squeeze()
 """
 
 

@@ -196,7 +196,7 @@ def test_python_objects(device, data, expected):
         (np.array([None, b"02139"], object), "text"),
         (np.array(["NaT"], "M8[s]"), "dates"),
         (np.array([1], "m8[s]"), "dates"),
-        (np.array([1], "m8[ns]").astype(object).tolist() + [np.timedelta64(1, "ns")], "dates"),
+        ([1, np.timedelta64(1, "ns")], "dates"),
         ([datetime.date(2020, 1, 1)], "dates"),
     ],
 )

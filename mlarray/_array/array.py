@@ -86,10 +86,10 @@ class MLArray(NumpyProtocols, Buffer):
         self._order = order
         if type(data) is ndarray and shape is strides is None and data.dtype in SUPPORTED:
             source: Any = host_view(data.view(), data)
-            if dtype is order is device is copy is owner is None:  # noqa: SIM102
-                if default_backend() is HOST and data.flags.aligned:
-                    self._view = source
-                    return
+            as_it_is = dtype is order is device is copy is owner is None  # type: ignore[comparison-overlap]
+            if as_it_is and default_backend() is HOST and data.flags.aligned:
+                self._view = source
+                return
         else:
             source, dtype = read_described(data, dtype, shape, order, strides)
         if order not in ORDERS:
@@ -246,7 +246,8 @@ class MLArray(NumpyProtocols, Buffer):
             A frame's row index and column names.
         """
         view = self._view
-        if kind == "numpy" and view.allocation is like is dtype is copy is index is columns is None:
+        as_it_is = like is dtype is copy is index is columns is None  # type: ignore[comparison-overlap]
+        if as_it_is and kind == "numpy" and view.allocation is None:
             return view.array.view()
         result = output.to_output(view, kind, like, dtype, copy, index, columns)
         return self._wrap(result, self._order) if isinstance(result, View) else result

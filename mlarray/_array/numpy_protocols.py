@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache
 from inspect import signature
 from types import ModuleType
 from typing import Any
@@ -120,7 +120,9 @@ def _call_on_host(
 
 def _counterpart(backend: Backend, path: list[str]) -> Callable[..., Any]:
     """Return the device library's version of the NumPy function at `path`."""
-    found: Any = reduce(lambda parent, name: getattr(parent, name, None), path, backend.library)
+    found: Any = backend.library
+    for name in path:
+        found = getattr(found, name, None)
     if found is None or path[-1] in _UNCHECKED:
         raise TypeError(
             f"numpy.{'.'.join(path)} cannot run on {backend.device}. "

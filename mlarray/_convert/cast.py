@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mlarray._dtypes import DType
 from mlarray._rules import (
     EXACT,
     FINITE,
@@ -40,12 +41,33 @@ def cast(target: Array, source: Array, rules: int) -> bool:
         target[...] = source
     elif not _cast_exactly(target, source):
         return False
-    # The target is in cache by now, but a tiny negative value may have rounded to zero.
-    return rules <= EXACT or obeys(source if rules & NO_NEGATIVE else target, rules)
+    return rules <= EXACT or _obeyed(target, source, rules)
 
 
 raising_overflow = np.errstate(over="raise", invalid="ignore", under="ignore")
 """Decorates a function whose casts raise FloatingPointError on overflow, which costs nothing."""
+
+
+def cast_anew(source: Array, dtype: DType, order: Any, rules: int) -> Array | None:
+    """Like `cast` into a new array, in fewer steps. None means that a value breaks a rule."""
+    if not rules & EXACT:
+        target = source.astype(dtype, order)
+    elif dtype.kind == source.dtype.kind == "f":
+        try:
+            target = _narrow(source, dtype, order)
+        except FloatingPointError:
+            return None
+    elif not _cast_exactly(target := np.empty_like(source, dtype, order), source):
+        return None
+    return target if rules <= EXACT or _obeyed(target, source, rules) else None
+
+
+def _obeyed(target: Array, source: Array, rules: int) -> bool:
+    # The target is in cache by now, but a tiny negative value may have rounded to zero.
+    return obeys(source if rules & NO_NEGATIVE else target, rules)
+
+
+_narrow = raising_overflow(np.ndarray.astype)
 
 
 @raising_overflow

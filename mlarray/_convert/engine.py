@@ -12,7 +12,7 @@ import numpy as np
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert import staging, trace
-from mlarray._convert.cast import cast
+from mlarray._convert.cast import cast_anew
 from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.faults import first_fault
 from mlarray._convert.tiles import SMALL, copy_host, scan_host
@@ -89,16 +89,16 @@ def convert(
     started = perf_counter() if trace.active.get() else None
     wanted = nearest_order(array.shape, array.strides) if order == "A" else order
     if backend is HOST and home is HOST and array.nbytes < SMALL:
-        copied = np.empty(array.shape, dtype, wanted) if wanted else np.empty_like(array, dtype)  # type: ignore[call-overload]
-        obeyed = cast(copied, array, needed)
+        copied = cast_anew(array, dtype, wanted or "K", needed)
+        if copied is None:
+            raise first_fault(_pieces(source), dtype, rules)
         result = host_view(copied)
     else:
         axes = axes_of(wanted, array.ndim) if wanted else axis_order(array)
         result = allocate(backend, array.shape, dtype, axes)
-        obeyed = execute(result, source, rules)
-    if not obeyed:
-        del result  # a traceback would hold it
-        raise first_fault(_pieces(source), dtype, rules)
+        if not execute(result, source, rules):
+            del result  # a traceback would hold it
+            raise first_fault(_pieces(source), dtype, rules)
     if started is not None:
         trace.record(home, result, _explain(source, dtype, order, backend, reason), started)
     return result
@@ -145,7 +145,7 @@ def _suits(view: View, order: str | None) -> bool:
     flags = view.array.flags
     if view.backend is HOST and not flags.aligned:
         return False
-    return (  # type: ignore[no-any-return]
+    return (
         order is None
         or (order != "F" and flags.c_contiguous)
         or (order != "C" and flags.f_contiguous)

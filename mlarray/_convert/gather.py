@@ -23,7 +23,7 @@ def gather_rows(source: Array, rows: Array) -> Array:
         result = np.empty(shape, source.dtype, "F")
         lanes = list(zip(result.T, source.T))
     else:
-        return source[rows]  # type: ignore[no-any-return]
+        return source[rows]
     step = max(1, _TASK_BYTES // max(1, lanes[0][0][:1].nbytes))
     tasks = [(*lane, slice(at, at + step)) for lane in lanes for at in range(0, len(rows), step)]
 

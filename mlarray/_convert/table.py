@@ -15,13 +15,14 @@ from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.threads import share_out
 from mlarray._dtypes import FLOAT64, DType, with_missing
 from mlarray._layout import Region, Shape, regions
-from mlarray._rules import FINITE, NO_NEGATIVE
+from mlarray._rules import NO_NEGATIVE
 
 Reader: TypeAlias = Callable[[slice], tuple[Array, Array | None]]
 """Returns a run of rows: their values, and the mask of missing ones or None."""
 
 _TILE_BYTES = 1 << 21
 _MIN_ROWS = 1 << 14  # shorter runs of a column cost more in calls than they save in cache
+_SHORT_PIECE = 1 << 14
 _MAX_ROWS = 1 << 17
 
 
@@ -68,9 +69,8 @@ class Table(Deferred):
 
     def __getitem__(self, region: Region) -> Table:
         window = copy.copy(self)
-        window._rows = self._rows[region[0]]
-        if len(region) > 1:
-            window._places = self._places[region[1]]
+        cuts: list[slice] = [*region, slice(None)]
+        window._rows, window._places = self._rows[cuts[0]], self._places[cuts[1]]
         window.shape = (len(window._rows), len(window._places))[: len(self.shape)]
         return window
 
@@ -94,8 +94,12 @@ class Table(Deferred):
         tiles = self._tiles(matrix.itemsize, order)
 
         staged = order == "C" and self.order == "F"
-        # A float can only overflow, which raises, so one check of a whole tile is enough.
-        by_tile = matrix.dtype.kind == "f" and self.dtype.kind != "c" and not rules & NO_NEGATIVE
+        # On short pieces, the calls cost more than the copying. Threads would only take turns at
+        # the GIL; and as a float can only overflow, which raises, a whole tile is checked at once.
+        pieces = sum(len(column.chunks) for column in self.columns)
+        is_fine_grained = self._length * self._starts[-1] < pieces * _SHORT_PIECE
+        to_floats = matrix.dtype.kind == "f" and self.dtype.kind != "c"
+        by_tile = is_fine_grained and to_floats and not rules & NO_NEGATIVE
 
         @raising_overflow
         def work(share: Iterator[Region]) -> bool:
@@ -106,14 +110,10 @@ class Table(Deferred):
                 stage = part if scratch is None else scratch[: part.shape[0], : part.shape[1]]
                 for (row, place), values, missing in self._read(*tile):
                     across = place if values.ndim == 1 else slice(place, place + values.shape[1])
+                    into = stage[row : row + len(values), across]
                     if by_tile and missing is None:
-                        stage[row : row + len(values), across] = values
-                    elif not cast_with_gaps(
-                        stage[row : row + len(values), across],
-                        values,
-                        missing,
-                        rules & ~FINITE if by_tile else rules,
-                    ):
+                        into[...] = values
+                    elif not cast_with_gaps(into, values, missing, rules):
                         return False
                 if by_tile and not obeys(stage, rules):
                     return False
@@ -121,9 +121,6 @@ class Table(Deferred):
                     part[...] = stage
             return True
 
-        # On short pieces, threads would only take turns at the GIL.
-        pieces = sum(len(column.chunks) for column in self.columns)
-        is_fine_grained = self._length * self._starts[-1] < pieces * _MIN_ROWS
         try:
             return share_out(work, tiles, 0 if is_fine_grained else matrix.nbytes)
         except FloatingPointError:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -16,7 +18,6 @@ T = TypeVar("T")
 
 _DEFAULT_LIMIT = 16  # beyond this, threads queue for the GIL and for memory
 _BYTES_PER_THREAD = 1 << 20  # less work than this does not repay waking a thread
-_RUNS_PER_THREAD = 4
 
 
 def thread_count() -> int:
@@ -52,23 +53,25 @@ def share_out(work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: i
     if worthwhile < 2 or (available := thread_count()) < 2:
         return work(iter(tiles))
     threads = min(worthwhile, available)
-    # Long runs keep threads off each other's fresh pages; several each even out the load.
-    length = -(-len(tiles) // (threads * _RUNS_PER_THREAD))
-    starts = iter(range(0, len(tiles), length))
+    # One long run each keeps threads off each other's fresh pages. Whoever finishes early takes
+    # from the far end of the longest that remains.
+    cuts = [len(tiles) * thread // threads for thread in range(threads + 1)]
+    runs = [deque(tiles[start:stop]) for start, stop in pairwise(cuts)]
     stopped = False
 
-    def share() -> Iterator[T]:
-        for start in starts:
-            for tile in tiles[start : start + length]:
-                if stopped:
-                    return
-                yield tile
+    def share(own: deque[T]) -> Iterator[T]:
+        while not stopped and any(runs):
+            try:
+                tile = own.popleft() if own else max(runs, key=len).pop()
+            except IndexError:  # another thread took the last one
+                continue
+            yield tile
 
-    def run() -> bool:
+    def run(own: deque[T]) -> bool:
         nonlocal stopped
         succeeded = False
         try:
-            succeeded = work(share())
+            succeeded = work(share(own))
         finally:
             if not succeeded:
                 stopped = True
@@ -77,9 +80,9 @@ def share_out(work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: i
     helpers = []
     try:
         with suppress(RuntimeError):  # at exit no thread can start, and the caller does it all
-            for _ in range(threads - 1):
-                helpers.append(_pool(available - 1).submit(copy_context().run, run))
-        return run() and all(helper.cancel() or helper.result() for helper in helpers)
+            for own in runs[1:]:
+                helpers.append(_pool(available - 1).submit(copy_context().run, run, own))
+        return run(runs[0]) and all(helper.cancel() or helper.result() for helper in helpers)
     finally:
         stopped = True
         for helper in helpers:

@@ -19,6 +19,7 @@ _RUN = 512  # elements written in a row; each reads its own cache line, and all 
 _SHORT_RUN = 4  # up to here, NumPy's inner loop costs more than the elements that it moves
 _CONFLICT = 512  # bytes; strides that are multiples of this crowd into few cache sets
 _LINE = 64
+_PAGE = 4096
 
 
 def copy_host(target: Array, source: Array, rules: int) -> bool:
@@ -32,22 +33,8 @@ def copy_host(target: Array, source: Array, rules: int) -> bool:
     target, source = _merge_axes(target, source)
     shape, written = target.shape, range(target.ndim)
     read = axes_by_stride(source.strides)
-    run, step = shape[-1], abs(source.strides[-1])
-    reorders = read[-1] != written[-1] and step != 0
-    by_lanes = len(shape) > 1 and run <= _SHORT_RUN
-    # Going through a scratch tile reads the source in order. That pays where direct reads would
-    # evict each other, and for the short rows of a tall matrix.
-    staged = reorders and run > 16 and (step % _CONFLICT == 0 or _LINE <= step < _CONFLICT)
-    size = _TILE_SIZE
-    if staged:
-        size = min(size, _SCRATCH_BYTES // thread_count() // target.itemsize)
-    elif by_lanes:
-        size = min(size, run * max(1, _TILE_BYTES // max(1, abs(source.strides[-2]))))
-    elif not reorders:
-        size = _TILE_BYTES // max(source.itemsize, target.itemsize)
-    tile = [1] * len(shape)
-    grow_tile(tile, shape, reversed(written), _RUN if reorders else size)
-    grow_tile(tile, shape, reversed(read), size)
+    tile, staged = _choose_tile(target, source, read)
+    by_lanes = len(shape) > 1 and shape[-1] <= _SHORT_RUN
 
     def work(tiles: Iterator[Region]) -> bool:
         scratch = _scratch(tile, read, target) if staged else None
@@ -80,6 +67,30 @@ def scan_host(values: Array, rules: int) -> bool:
     return share_out(
         lambda share: all(obeys(values[region], rules) for region in share), tiles, values.nbytes
     )
+
+
+def _choose_tile(target: Array, source: Array, read: list[int]) -> tuple[list[int], bool]:
+    """Return a tile's lengths, and whether to pass it through a scratch tile.
+
+    That reads the source in order, which pays for the short rows of a tall matrix and wherever
+    direct reads would evict each other.
+    """
+    shape, written = target.shape, range(target.ndim)
+    run, step = shape[-1], abs(source.strides[-1])
+    reorders = read[-1] != written[-1] and step != 0
+    is_tall = _LINE <= step < _CONFLICT
+    staged = reorders and run > 16 and (is_tall or step % _CONFLICT == 0)
+    if staged:
+        nbytes = min(_TILE_BYTES // 4 if is_tall else _TILE_BYTES, _SCRATCH_BYTES // thread_count())
+        size = min(_TILE_SIZE, nbytes // target.itemsize)
+    elif len(shape) > 1 and run <= _SHORT_RUN:
+        size = min(_TILE_SIZE, run * (_TILE_BYTES // 2 // max(1, abs(source.strides[-2]))))
+    elif reorders:
+        size = _TILE_SIZE // 4 if run > 2 * _RUN and step > _PAGE else _TILE_SIZE
+    else:
+        size = _TILE_BYTES // max(source.itemsize, target.itemsize)
+    tile = grow_tile([1] * len(shape), shape, reversed(written), _RUN if reorders else size)
+    return grow_tile(tile, shape, reversed(read), size), staged
 
 
 def _merge_axes(target: Array, source: Array) -> tuple[Array, Array]:

@@ -54,7 +54,7 @@ def _from_objects(y: Any) -> Array:
     kinds = set(map(type, cells.flat))
     if kinds and all(issubclass(kind, str) for kind in kinds):
         return cells.astype(str)
-    is_plain = len(kinds) == 1 and issubclass(*kinds, np.generic)
+    is_plain = len(kinds) == 1 and issubclass(kinds.pop(), np.generic)
     return np.array(y) if is_plain else cells
 
 

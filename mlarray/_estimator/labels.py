@@ -70,7 +70,7 @@ def check_codes(low: int, high: int, count: int) -> None:
 def _look_up(classes: Array, codes: Array) -> Array:
     if codes.size:
         check_codes(int(codes.min()), int(codes.max()), len(classes))
-    return classes[codes]  # type: ignore[no-any-return]
+    return classes[codes]
 
 
 def encode(column: Any, classes: Array, *, strict: bool = True) -> Array:

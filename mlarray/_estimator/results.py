@@ -81,12 +81,13 @@ class Reflection:
     ) -> None:
         self._estimator, self._method, self._data, self._holders = estimator, method, data, holders
         self._like = None
+        self._library: Library
         self._backend: Backend | None
         check_output_type(asked)
         if method in _TRANSFORMS and sklearn.wraps_output(estimator):
             self._library, self._backend = NUMPY, HOST  # from which set_output makes its frame
         elif asked not in (None, "input"):
-            self._library, self._backend = BY_KIND[asked], None  # type: ignore[index]
+            self._library, self._backend = BY_KIND[asked], None
         elif data is None:
             self._library, self._backend = fitted_type(estimator)
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from mlarray._interop.columns import (
     text_names,
     wants_integers,
 )
-from mlarray._interop.library import Dressing
+from mlarray._interop.library import Dressing, imported
 from mlarray._view import host_view
 
 _BOOL = np.dtype(bool)
@@ -40,7 +39,7 @@ class Arrow(Frames):
             named = zip(data.schema.names, data.columns)
             columns = [column([name], values, dtype) for name, values in named]
             return gather(columns, data.num_rows, data)
-        pa = import_module("pyarrow")
+        pa = imported("pyarrow")
         if pa.types.is_struct(data.type):  # how a stream of record batches arrives
             return self.read(pa.table(data.flatten(), [field.name for field in data.type]), dtype)
         return gather([column([], data, dtype)], len(data), data, flat=True)
@@ -54,7 +53,7 @@ class Arrow(Frames):
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
         if data.type.id in _primitives() and not data.null_count:
             return None
-        pa = import_module("pyarrow")
+        pa = imported("pyarrow")
         if pa.types.is_dictionary(data.type):  # its dictionary may repeat values or hold nulls
             data = data.cast(data.type.value_type)
         encoded = pa.chunked_array([data] if isinstance(data, pa.Array) else data)
@@ -63,7 +62,7 @@ class Arrow(Frames):
         return encoded.indices.fill_null(-1).to_numpy(), distinct
 
     def wrap(self, values: Array, dressing: Dressing) -> Any:
-        pa = import_module("pyarrow")
+        pa = imported("pyarrow")
         if values.ndim == 1:
             array = pa.array(values)
             return (
@@ -89,7 +88,7 @@ def _few_floats(frame: Any, dtype: Any) -> Source | None:
 @cache
 def _primitives() -> dict[int, DType]:
     """Map the ids of Arrow's plain numeric types to dtypes."""
-    pa = import_module("pyarrow")
+    pa = imported("pyarrow")
     return {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "?bhiqBHIQefd"}
 
 
@@ -100,7 +99,7 @@ def column(names: Names, values: Any, dtype: Any) -> Column:
     if held is not None:
         parts = [Chunk(len(chunk), _lazy_primitive(chunk, held)) for chunk in chunks]
         return Column(names, held, parts, values.null_count > 0)
-    pa = import_module("pyarrow")
+    pa = imported("pyarrow")
     kind, types = values.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name.startswith("pandas."):  # periods and intervals
@@ -161,7 +160,7 @@ def _hides_nulls(chunk: Any) -> bool:
 def _expand(chunk: Any) -> Any:
     if hasattr(chunk, "dictionary"):
         return chunk.dictionary_decode()
-    return import_module("pyarrow.compute").run_end_decode(chunk)
+    return imported("pyarrow.compute").run_end_decode(chunk)
 
 
 def _from_decimal(chunk: Any) -> Any:
@@ -181,10 +180,10 @@ def _decoded(names: Names, chunks: list[Any], dtype: DType, decode: Any) -> Colu
 
 def _vectors(names: Names, values: Any, dtype: Any) -> Column:
     """Describe lists of one length. A null row is a row of missing values."""
-    pa = import_module("pyarrow")
+    pa = imported("pyarrow")
     width = getattr(values.type, "list_size", None)
     if width is None:
-        lengths = import_module("pyarrow.compute").list_value_length(values).fill_null(-1)
+        lengths = imported("pyarrow.compute").list_value_length(values).fill_null(-1)
         lengths = lengths.to_numpy()
         check_lengths(names, lengths, lengths >= 0)
         width = int(lengths.max(initial=1 if values.null_count == len(values) > 0 else 0))

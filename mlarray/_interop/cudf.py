@@ -1,7 +1,6 @@
 """cuDF frames and series, which stay on the device."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from mlarray._device import backend_of
 from mlarray._dtypes import FLOAT64, DType, holder_of, with_missing
 from mlarray._interop.columns import subject
 from mlarray._interop.devices import Cupy
-from mlarray._interop.library import Dressing
+from mlarray._interop.library import Dressing, imported
 from mlarray._layout import Shape
 from mlarray._view import View, Working, allocate
 
@@ -63,7 +62,7 @@ class Cudf(Cupy):
         return len(shape) in (1, 2) and dtype.char not in "eFD"
 
     def write(self, view: View, dressing: Dressing) -> Any:
-        cudf, array = import_module("cudf"), super().write(view, dressing)
+        cudf, array = imported("cudf"), super().write(view, dressing)
         view.backend.device.synchronize()  # cuDF works on its own stream
         if array.ndim == 2:
             return cudf.DataFrame(array, dressing.index, dressing.columns, nan_as_null=False)

@@ -1,13 +1,12 @@
 """The libraries whose arrays live only on a device: CuPy, Numba and dpnp."""
 
-from importlib import import_module
 from typing import Any
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._device import backend_at, backend_of
 from mlarray._interop import interfaces
-from mlarray._interop.library import READ_ONLY, Dressing, Library
+from mlarray._interop.library import READ_ONLY, Dressing, Library, imported
 from mlarray._interop.memory import usable
 from mlarray._view import View, foreign_view
 
@@ -90,6 +89,6 @@ class Numba(_DeviceLibrary):
     def write(self, view: View, dressing: Dressing) -> Any:
         if view.backend is HOST:
             return view.array.view()
-        cuda = import_module("numba.cuda")
+        cuda = imported("numba.cuda")
         with view.backend.activate():
             return cuda.from_cuda_array_interface(interfaces.write_cuda(view), owner=view)

@@ -50,7 +50,7 @@ def read_described(
 
 
 def shape_of(source: Source) -> Shape:
-    return source.array.shape if isinstance(source, View) else source.shape  # type: ignore[no-any-return]
+    return source.array.shape if isinstance(source, View) else source.shape
 
 
 def place(data: object, source: Source, copy: bool | None = None) -> Backend:

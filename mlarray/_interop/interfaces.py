@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mlarray._convert.deferred import Masked
 from mlarray._convert.engine import Source
 from mlarray._device import backend_of
 from mlarray._dtypes import DType, holder_of
+from mlarray._interop.library import imported
 from mlarray._interop.memory import as_bytes, lay_out, read_buffer, read_pointer
 from mlarray._layout import Shape, extent, parse_shape, parse_strides
 from mlarray._view import View, Working
@@ -58,7 +58,7 @@ def read_cuda(exporter: object, interface: Any) -> View:
     handle = interface.get("stream")
     handle = None if handle is None else _parse_integer(handle, "stream")
     backend_of("cuda")  # says why, if there is no such device
-    index = import_module("mlarray._backends.cuda").index_at(0 if 0 in layout[1] else pointer[0])
+    index = imported("mlarray._backends.cuda").index_at(0 if 0 in layout[1] else pointer[0])
     backend: Any = backend_of(f"cuda:{index}")
     stream = backend.stream_at(handle, exporter)
     return _read_address(backend, (exporter, interface), pointer, *layout, stream)
@@ -72,7 +72,7 @@ def read_sycl(exporter: object, interface: Any) -> View:
     base = _parse_pointer(interface.get("data"))[0]
     address = base + _parse_integer(interface.get("offset") or 0, "offset") * dtype.itemsize
     backend_of("sycl")  # says why, if there is no such device
-    queue = import_module("mlarray._backends.sycl").queue_of(base, interface.get("syclobj"))
+    queue = imported("mlarray._backends.sycl").queue_of(base, interface.get("syclobj"))
     backend = sycl_backend_of(queue)
     layout = dtype, shape, strides
     return _read_address(
@@ -81,7 +81,7 @@ def read_sycl(exporter: object, interface: Any) -> View:
 
 
 def sycl_backend_of(array: Native) -> Any:
-    return backend_of(f"sycl:{import_module('mlarray._backends.sycl').index_of(array)}")
+    return backend_of(f"sycl:{imported('mlarray._backends.sycl').index_of(array)}")
 
 
 def lend(view: View) -> Native:

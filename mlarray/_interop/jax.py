@@ -1,6 +1,5 @@
 """JAX arrays."""
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source
 from mlarray._device import backend_of
 from mlarray._interop import dlpack
-from mlarray._interop.library import READ_ONLY, Dressing, Library
+from mlarray._interop.library import READ_ONLY, Dressing, Library, imported
 from mlarray._view import View, host_view
 
 _DLPACK_CUDA = 2
@@ -37,7 +36,7 @@ class Jax(Library):
         return HOST
 
     def place(self, backend: Backend) -> Backend:
-        on_gpu = backend.device.kind == "cuda" and import_module("jax").default_backend() == "gpu"
+        on_gpu = backend.device.kind == "cuda" and imported("jax").default_backend() == "gpu"
         return backend if on_gpu else HOST
 
     def objection(self, view: View) -> str:
@@ -48,7 +47,7 @@ class Jax(Library):
         return READ_ONLY if view.readonly else ""
 
     def write(self, view: View, dressing: Dressing) -> Any:
-        jax = import_module("jax")
+        jax = imported("jax")
         with jax.enable_x64(True):  # or JAX would narrow 64-bit values without a word
             return jax.numpy.from_dlpack(dlpack.Producer(view))
 

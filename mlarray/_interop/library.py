@@ -1,6 +1,8 @@
 """What mlarray needs to know of a library, to take its objects and hand them back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from mlarray._backends.base import Backend
@@ -10,6 +12,9 @@ from mlarray._convert.engine import Source
 from mlarray._dtypes import DType
 from mlarray._layout import Shape
 from mlarray._view import View
+
+imported: Callable[[str], Any] = cache(import_module)
+"""Return a module, importing it on first use."""
 
 READ_ONLY = "read-only data for a consumer that writes"
 

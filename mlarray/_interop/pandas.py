@@ -1,7 +1,6 @@
 """pandas frames and series."""
 
 from collections.abc import Iterator, Sequence
-from importlib import import_module
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -14,7 +13,7 @@ from mlarray._convert.table import Chunk, Column
 from mlarray._dtypes import SUPPORTED, DType, not_numeric
 from mlarray._interop import arrow
 from mlarray._interop.columns import Frames, Names, array_column, gather, shared, subject
-from mlarray._interop.library import READ_ONLY, Dressing
+from mlarray._interop.library import READ_ONLY, Dressing, imported
 from mlarray._layout import Shape
 from mlarray._view import View
 
@@ -63,7 +62,7 @@ class Pandas(Frames):
         return READ_ONLY if view.readonly else ""
 
     def wrap(self, values: Array, dressing: Dressing) -> Any:
-        pd = import_module("pandas")
+        pd = imported("pandas")
         if values.ndim == 2:
             return pd.DataFrame(values, dressing.index, dressing.columns, copy=False)
         name = None if dressing.columns is None else dressing.columns[0]
@@ -92,7 +91,7 @@ def _runs(block: Any) -> Iterator[tuple[int, int, Any]]:
 def _column(names: Names, values: Any, dtype: Any) -> Column:
     if isinstance(values, np.ndarray):
         return array_column(names, values, None, dtype)
-    pd = import_module("pandas")
+    pd = imported("pandas")
     if isinstance(
         values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
     ):

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -25,7 +24,7 @@ from mlarray._interop.columns import (
     text_names,
     wants_integers,
 )
-from mlarray._interop.library import Dressing
+from mlarray._interop.library import Dressing, imported
 
 _LONG = 1 << 16
 
@@ -59,7 +58,7 @@ class Polars(Frames):
         return getattr(data, "columns", None)
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
-        pl = import_module("polars")
+        pl = imported("polars")
         if isinstance(data.dtype, pl.String | pl.Categorical | pl.Enum):
             distinct = data.drop_nulls().unique().cast(pl.String)
             codes = data.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
@@ -69,7 +68,7 @@ class Polars(Frames):
         return None
 
     def wrap(self, values: Array, dressing: Dressing) -> Any:
-        pl = import_module("polars")
+        pl = imported("polars")
         if values.dtype == object:
             values = np.array(values.tolist())
         if values.ndim == 1:
@@ -80,7 +79,7 @@ class Polars(Frames):
 
 @cache
 def _primitives() -> dict[type, DType]:
-    pl = import_module("polars")
+    pl = imported("polars")
     dtypes = [dtype for dtype in ALL if dtype.kind != "c"]
     return {type(pl.Series(np.zeros(0, dtype)).dtype): dtype for dtype in reversed(dtypes)}
 
@@ -92,11 +91,11 @@ def _column(names: Names, series: Any, dtype: Any, kind: Any = None) -> Column:
         if held.kind == "b" or series.has_nulls():
             # polars decodes a run at a time slowly; Arrow's buffers can be read directly.
             if len(series) > _LONG and find_spec("pyarrow"):
-                return arrow.column(names, import_module("pyarrow").chunked_array(series), dtype)
+                return arrow.column(names, imported("pyarrow").chunked_array(series), dtype)
             return _decoded(names, series, held)
         chunks = series.get_chunks() if series.n_chunks() > 1 else [series]
         return Column(names, held, [Chunk(len(chunk), chunk.to_numpy()) for chunk in chunks])
-    pl = import_module("polars")
+    pl = imported("polars")
     if kind == pl.Null:
         return _column(names, series.cast(pl.Float32), dtype)
     if kind.is_numeric() and not wants_integers(dtype):  # decimals and 128-bit integers
@@ -112,7 +111,7 @@ def _column(names: Names, series: Any, dtype: Any, kind: Any = None) -> Column:
 
 
 def _decode(series: Any, held: DType) -> tuple[Array, Array | None]:
-    pl = import_module("polars")
+    pl = imported("polars")
     if type(series.dtype) not in _primitives():
         series = series.cast(pl.Float64)
     if not series.has_nulls():
@@ -128,7 +127,7 @@ def _decoded(names: Names, series: Any, held: DType) -> Column:
 
 def _vectors(names: Names, series: Any, dtype: Any) -> Column:
     """Describe lists of one length. A null row is a row of missing values."""
-    pl = import_module("polars")
+    pl = imported("polars")
     if series.dtype.inner.is_nested():
         raise ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
     if isinstance(series.dtype, pl.List):

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from mlarray._interop.columns import Frames, array_column, subject, text_names
 from mlarray._interop.cudf import Cudf
 from mlarray._interop.devices import Cupy, Dpnp, Numba
 from mlarray._interop.jax import Jax
-from mlarray._interop.library import READ_ONLY, Dressing, Library, sparse_refusal
+from mlarray._interop.library import READ_ONLY, Dressing, Library, imported, sparse_refusal
 from mlarray._interop.memory import read_buffer
 from mlarray._interop.numpy import Numpy, mask_of
 from mlarray._interop.objects import Objects
@@ -91,14 +90,14 @@ class Narwhals(Frames):
         return list(data.columns) if len(data.shape) == 2 else None
 
     def index(self, data: Any) -> Any:
-        nw = import_module("narwhals")
+        nw = imported("narwhals")
         return nw.maybe_get_index(nw.from_native(data, allow_series=True))
 
     def objection(self, view: View) -> str:
         return READ_ONLY if view.readonly else ""
 
     def wrap(self, values: Array, dressing: Dressing) -> Any:
-        nw, like = import_module("narwhals"), dressing.like
+        nw, like = imported("narwhals"), dressing.like
         backend = nw.get_native_namespace(nw.from_native(like, allow_series=True))
         if values.ndim == 1:
             result = nw.new_series("", values, backend=backend)
@@ -130,7 +129,7 @@ class Protocols(Library):
         if hasattr(data, "__dlpack__"):
             return dlpack.read(data)
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-            pa = import_module("pyarrow")
+            pa = imported("pyarrow")
             stream = hasattr(data, "__arrow_c_stream__")
             return ARROW.read(pa.chunked_array(data) if stream else pa.array(data), dtype)
         if hasattr(data, "__narwhals_dataframe__") or hasattr(data, "__narwhals_series__"):
@@ -186,7 +185,7 @@ library_of: Callable[[type], Library] = _library_of
 
 def unwrap_frame(data: Any) -> Any:
     """Return the frame under a narwhals wrapper, or else its columns in Arrow."""
-    frame = import_module("narwhals").from_native(data, allow_series=True)
+    frame = imported("narwhals").from_native(data, allow_series=True)
     native = frame.to_native()
     return frame.to_arrow() if library_of(type(native)) in (NARWHALS, PROTOCOLS) else native
 

@@ -1,6 +1,5 @@
 """torch tensors."""
 
-from importlib import import_module
 from typing import Any
 
 from mlarray._backends.base import Backend
@@ -8,7 +7,14 @@ from mlarray._backends.host import HOST
 from mlarray._convert.engine import Fresh, Source
 from mlarray._device import backend_of
 from mlarray._interop import dlpack
-from mlarray._interop.library import READ_ONLY, Dressing, Library, sparse_refusal, strides_objection
+from mlarray._interop.library import (
+    READ_ONLY,
+    Dressing,
+    Library,
+    imported,
+    sparse_refusal,
+    strides_objection,
+)
 from mlarray._view import View, host_view
 
 
@@ -44,7 +50,7 @@ class Torch(Library):
         return backend_of(str(data.device)) if data.is_cuda else HOST
 
     def place(self, backend: Backend) -> Backend:
-        on_gpu = backend.device.kind == "cuda" and import_module("torch").cuda.is_available()
+        on_gpu = backend.device.kind == "cuda" and imported("torch").cuda.is_available()
         return backend if on_gpu else HOST
 
     def objection(self, view: View) -> str:
@@ -53,7 +59,7 @@ class Torch(Library):
         return READ_ONLY if view.readonly else strides_objection(view)
 
     def write(self, view: View, dressing: Dressing) -> Any:
-        torch = import_module("torch")
+        torch = imported("torch")
         if view.backend is not HOST:
             return torch.from_dlpack(dlpack.Producer(view))
         tensor = torch.from_numpy(view.array)
@@ -61,7 +67,7 @@ class Torch(Library):
         return tensor if like is None or like.is_cpu else tensor.to(like.device)
 
     def write_locked(self, view: View) -> Any:
-        with import_module("torch").inference_mode():  # its tensors refuse edits outside it
+        with imported("torch").inference_mode():  # its tensors refuse edits outside it
             return self.write(view, Dressing()).clone()
 
 

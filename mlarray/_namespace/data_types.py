@@ -14,8 +14,11 @@ from mlarray._dtypes import ALL, DType, choose
 from mlarray._layout import MAX_DIMENSIONS
 from mlarray._namespace.creation import as_mlarray
 
-bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64 = ALL[:9]
-float16, float32, float64, complex64, complex128 = ALL[9:]
+bool = np.bool
+int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
+uint8, uint16, uint32, uint64 = np.uint8, np.uint16, np.uint32, np.uint64
+float16, float32, float64 = np.float16, np.float32, np.float64
+complex64, complex128 = np.complex64, np.complex128
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
@@ -105,15 +108,15 @@ class __array_namespace_info__:
         """Return the dtype that each kind of data takes on a device."""
         available = backend_of(device).dtypes
         return {
-            "real floating": choose(float64, None, available),
-            "complex floating": choose(complex128, None, available),
-            "integral": int64,
-            "indexing": int64,
+            "real floating": choose(np.dtype(float64), None, available),
+            "complex floating": choose(np.dtype(complex128), None, available),
+            "integral": np.dtype(int64),
+            "indexing": np.dtype(int64),
         }
 
     def dtypes(self, *, device: DeviceLike | None = None, kind: Any = None) -> dict[str, DType]:
         """Return the standard's dtypes that a device has, by name. float16 is not among them."""
-        available = backend_of(device).dtypes - {float16}
+        available = backend_of(device).dtypes - {np.dtype(float16)}
         return {
             dtype.name: dtype
             for dtype in ALL

@@ -102,7 +102,7 @@ def check_header(header: Any, frames: Sequence[Any], count: int) -> None:
         raise ValueError(f"The header describes {count} frame(s), but {len(frames)} were given.")
 
 
-def is_shape(value: object) -> bool:
+def is_shape(value: Any) -> bool:
     return type(value) in (list, tuple) and {int}.issuperset(map(type, value))
 
 

@@ -350,7 +350,6 @@ def ingest_sparse(
     if backend is None:
         stays = parts.data.backend is not HOST or isinstance(data, SparseMLArray) or copy is False
         backend = parts.data.backend if stays else default_backend()
-    dtype = tuple(dtype) if isinstance(dtype, list) else dtype
     return prepare(
         parts, format or ("csr" if copied else None), dtype, backend, copy, rules, narrow
     )

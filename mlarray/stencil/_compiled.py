@@ -11,6 +11,7 @@ import numpy as np
 from mlarray._array.array import MLArray
 from mlarray._backends.cuda_kernel import C_TYPES, MAX_BLOCKS, THREADS
 from mlarray._convert.threads import share_out, thread_count
+from mlarray._dtypes import DType
 from mlarray._layout import axes_by_stride, extent
 from mlarray._view import View, Working
 from mlarray.stencil._expression import Term
@@ -85,16 +86,16 @@ class Program:
 
 
 @lru_cache(maxsize=64)
-def _compile_numba(source: str, real: type) -> Any:
+def _compile_numba(source: str, real: DType) -> Any:
     # Unsigned indices spare Numba's test for negative ones, which would stop vectorisation.
-    names: dict[str, Any] = {"Index": np.uintp, "Real": real}
+    names: dict[str, Any] = {"Index": np.uintp, "Real": real.type}
     exec(source, names)
     return import_module("numba").njit(names["step"], nogil=True, error_model="numpy")
 
 
 def bind_numba(program: Program) -> Callable[[], None]:
     """Run on the engine's threads, which survive a fork and obey its limits."""
-    compiled = _compile_numba(program.python_source(), program.dtype.type)
+    compiled = _compile_numba(program.python_source(), program.dtype)
     arguments = [view.array for view in program.arrays] + program.factors
     length, nbytes = program.shape[0], prod(program.shape) * program.dtype.itemsize
     thickness = max(1, min(length * _SLAB_BYTES // nbytes, -(-length // thread_count())))

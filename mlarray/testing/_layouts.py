@@ -12,7 +12,7 @@ LAYOUTS = ("C", "F", "permuted", "stepped", "reversed", "big-endian", "unaligned
 def lay_out(values: NDArray[Any], layout: str) -> NDArray[Any]:
     """Return a copy of `values` in one of `LAYOUTS`."""
     shape, dtype = values.shape, values.dtype
-    result: NDArray[Any]
+    result: Any
     match layout:
         case "C" | "read-only":
             result = np.empty(shape, dtype)
@@ -34,4 +34,4 @@ def lay_out(values: NDArray[Any], layout: str) -> NDArray[Any]:
             raise ValueError(f"Unknown layout {layout!r}. Use one of: {', '.join(LAYOUTS)}.")
     result[...] = values
     result.flags.writeable = layout != "read-only"
-    return result
+    return result  # type: ignore[no-any-return]

@@ -79,7 +79,7 @@ def numpy_arrays(
     values = distinct_values(lengths, draw(dtypes() if dtype is None else dtype))
     name = draw(layouts() if layout is None else layout)
     if name == "broadcast":
-        kept = [draw(st.sampled_from([slice(1), slice(None)])) for _ in lengths]
+        kept: Any = [draw(st.sampled_from([slice(1), slice(None)])) for _ in lengths]
         return np.broadcast_to(values[(*kept, ...)], lengths)
     if name == "permuted":
         axes = draw(st.permutations(range(len(lengths))))
