@@ -2,17 +2,17 @@
 
 import argparse
 import statistics
-
-import beyond
-import boundary
-import container
-import conversion
-import devices
+from importlib import import_module
 
 import mlarray as ml
 
-HOST_SUITES = [*conversion.SUITES, *container.SUITES, *boundary.SUITES, *beyond.SUITES]
-SUITES = {suite.__name__: suite for suite in [*HOST_SUITES, *devices.SUITES]}
+HOST_MODULES = ["conversion", "container", "boundary", "beyond"]
+
+
+def suites_named(name):
+    """Return a module's suites, or the one that is named as module.suite."""
+    module, _, suite = name.partition(".")
+    return [getattr(import_module(module), suite)] if suite else import_module(module).SUITES
 
 
 def duration(seconds):
@@ -52,13 +52,11 @@ def draw(results, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suites", nargs="*", help=f"by default all for the host: {', '.join(SUITES)}"
-    )
-    parser.add_argument("--chart", default="benchmarks.png", help="where to save the chart")
+    parser.add_argument("suites", nargs="*", help="such as conversion, or devices.sycl")
+    parser.add_argument("--chart", help="where to save it; benchmarks.png for a full run")
     arguments = parser.parse_args()
-    names = arguments.suites or [suite.__name__ for suite in HOST_SUITES]
-    if unknown := set(names) - set(SUITES):
-        parser.error(f"no such suite: {', '.join(unknown)}")
+    suites = [suite for name in arguments.suites or HOST_MODULES for suite in suites_named(name)]
     with ml.using_device("cpu"):
-        draw({name: report(SUITES[name]) for name in names}, arguments.chart)
+        results = {suite.__name__: report(suite) for suite in suites}
+    if arguments.chart or not arguments.suites:
+        draw(results, arguments.chart or "benchmarks.png")

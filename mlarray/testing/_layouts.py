@@ -25,7 +25,7 @@ def lay_out(values: NDArray[Any], layout: str) -> NDArray[Any]:
             result = np.zeros([2 * length + 1 for length in shape], dtype)
             result = result[(*[slice(1, None, 2)] * len(shape), ...)]
         case "reversed":
-            result = np.empty(shape, dtype)[(*[slice(None, None, -1)] * len(shape), ...)]
+            result = np.flip(np.empty(shape, dtype)) if shape else np.empty(shape, dtype)
         case "big-endian":
             result = np.empty(shape, dtype.newbyteorder(">"))
         case "unaligned":
