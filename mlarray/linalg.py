@@ -1,13 +1,16 @@
 """The Array API's linear algebra. Functions of matrices take stacks of them too."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
+from mlarray._namespace.creation import as_mlarray
 from mlarray._namespace.delegation import Axes, delegated
 from mlarray._namespace.manipulation import matrix_transpose
 from mlarray._namespace.products import matmul, tensordot, vecdot
+from mlarray._operations.dispatch import run
 
 __all__ = [
     "cholesky",
@@ -38,6 +41,18 @@ __all__ = [
 ]
 
 
+class EigResult(NamedTuple):
+    """What `eig` returns."""
+
+    eigenvalues: MLArray
+    eigenvectors: MLArray
+
+
+def _as_complex(x: MLArray) -> MLArray:
+    """Device libraries choose a real or a complex dtype by the values."""
+    return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
+
+
 @delegated
 def cholesky(x: MLArray, /, *, upper: bool = False) -> MLArray:
     """Return the Cholesky factor of a positive-definite matrix."""
@@ -53,14 +68,14 @@ def det(x: MLArray, /) -> MLArray:
     """Return the determinant."""
 
 
-@delegated
 def diagonal(x: MLArray, /, *, offset: int = 0) -> MLArray:
-    """Return a diagonal of the last two axes."""
+    """Return a read-only view of a diagonal of the last two axes."""
+    return wrap(as_mlarray(x)._view.follow(lambda array: array.diagonal(offset, -2, -1)).frozen())
 
 
-@delegated
-def eig(x: MLArray, /) -> Any:
+def eig(x: MLArray, /) -> EigResult:
     """Return the complex `eigenvalues` and `eigenvectors` of a general matrix."""
+    return EigResult(*map(_as_complex, run(wrap, "linalg.eig", (x,))))
 
 
 @delegated
@@ -68,9 +83,9 @@ def eigh(x: MLArray, /) -> Any:
     """Return the `eigenvalues` and `eigenvectors` of a Hermitian matrix."""
 
 
-@delegated
 def eigvals(x: MLArray, /) -> MLArray:
     """Return the complex eigenvalues of a general matrix."""
+    return _as_complex(run(wrap, "linalg.eigvals", (x,)))
 
 
 @delegated

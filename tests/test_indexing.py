@@ -102,7 +102,8 @@ def test_slices_are_views_and_elements_are_not(device):
     x[[2, 2]] = [7, 8]
     x[3:4] += 10
     assert x.tolist() == [4, 9, 8, 13, 0]
-    assert x[[]].shape == (0,)
+    assert x[[]].shape == x[np.zeros(0, bool)].shape == (0,)
+    assert x[None][[], [9]].shape == (0,)
     assert x[x[-1]].item() == 4
 
 
@@ -118,9 +119,34 @@ def test_large_row_gather(device, order):
         x[rows]
 
 
-def test_take_and_put(device):
+@pytest.mark.parametrize("key", [slice(None), [0, 1]], ids=str)
+def test_values_that_do_not_fit_write_nothing(device, key):
+    x = ml.zeros(2, dtype="u1")
+    for missing in (np.ma.masked_equal([1, 2], 2), [1, None]):
+        with pytest.raises(ValueError, match="missing value at row 1"):
+            x[key] = missing
+    with pytest.raises(OverflowError):
+        x[key] = range(255, 257)
+    with pytest.raises(ValueError, match="one value"):
+        x.fill(range(2))
+    assert x.tolist() == [0, 0]
+
+
+def test_numpy_functions_never_clamp_an_index(device):
+    x = ml.arange(2)
+    for call in (
+        lambda: np.choose(x + 1, [x, x]),
+        lambda: np.compress([0, 0, 1], x),
+        lambda: np.searchsorted(x, x, sorter=x + 1),
+    ):
+        with pytest.raises((IndexError, ValueError, TypeError)):
+            call()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_take_and_put(device, order):
     values = np.arange(6).reshape(2, 3)
-    x = ml.MLArray(values, order="F")
+    x = ml.MLArray(values, order=order)
     assert_same(ml.take(x, [[2], [-1]], axis=1), values.take([[2], [-1]], axis=1))
     assert_same(np.take(x, [4, 0]), [4, 0])
     assert_same(ml.take_along_axis(x, [[2], [0]]), [[2], [3]])

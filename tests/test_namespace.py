@@ -25,7 +25,7 @@ def standard_names():
                 yield pytest.param(ours, theirs, name, id=f"{ours.__name__}.{name}")
 
 
-@pytest.mark.parametrize(("ours", "theirs", "name"), standard_names())
+@pytest.mark.parametrize(("ours", "theirs", "name"), list(standard_names()))
 def test_signatures_extend_the_standards(ours, theirs, name):
     function, model = getattr(ours, name), getattr(theirs, name)
     if not inspect.isfunction(model):
@@ -43,6 +43,7 @@ def test_signatures_extend_the_standards(ours, theirs, name):
 
 def assert_close(actual, expected, device):
     if isinstance(expected, tuple):
+        assert isinstance(actual, tuple)
         assert getattr(actual, "_fields", None) == getattr(expected, "_fields", None)
         for pair in zip(actual, expected, strict=True):
             assert_close(*pair, device)
@@ -104,7 +105,9 @@ CALLS = """
     np.sin(m); np.add(m, [1, 2, 3]); np.concatenate([m, MATRIX]); np.linalg.norm(m); np.dot(m, m)
     np.where(m > 1, m, MATRIX.T); np.median(m, axis=0); np.divmod(m, 2); np.zeros_like(m)
     -m; +m; abs(m); ~(m > 1); m.real; (m * 1j).imag; m.std(ddof=1); np.float32(2) * m
-    m[:1].squeeze()
+    m[:1].squeeze(); m[:2].T.ravel("K"); divmod(m, 2); divmod(7, m); np.isin(m, [1, 2])
+    np.dot(m, [1, 2, 3]); np.take(m, [1], mode="raise"); xp.linalg.eigvals(xp.triu(m))
+    xp.searchsorted(m[0], m[1], sorter=xp.argsort(m[0])); xp.linalg.eig(xp.triu(m)).eigenvalues
 """
 
 
@@ -114,10 +117,10 @@ def test_functions_match_numpy(device, call):
     assert_close(eval(call, globals(), {"xp": ml, "m": ml.asarray(MATRIX)}), expected, device)
 
 
-@pytest.mark.parametrize(
-    "name",
-    "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift eq ne lt le gt ge".split(),  # noqa: SIM905
-)
+OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift eq ne lt le gt ge"
+
+
+@pytest.mark.parametrize("name", OPERATORS.split())
 def test_operators(device, name):
     left = np.array([[1, 2], [3, 4]], float if name in ("truediv", "matmul") else int)
     right, function = left[::-1], getattr(operator, f"__{name}__")
@@ -145,8 +148,37 @@ def test_in_place_rules(device):
     assert x.tolist() == [0, 1, 2]
 
 
+def test_out_follows_numpys_rules(device):
+    x, out = ml.full(3, 1.5), ml.zeros((2, 3), dtype="i8")
+    assert np.add(x, 1, out=out, casting="unsafe").tolist() == [[2, 2, 2]] * 2
+    for misfit in (
+        lambda: np.sum(x, out=x),
+        lambda: np.add(x[None], 1, out=x),
+        lambda: ml.add(x[None], 1, out=x),
+    ):
+        with pytest.raises(ValueError):
+            misfit()
+    assert x.tolist() == [1.5] * 3
+
+
+def test_views_are_the_same_on_every_device(device):
+    x = ml.asarray([[1 + 2j]])
+    x.real[0], x.imag[0] = 3, 4
+    assert x.item() == 3 + 4j
+    for view in (x.real.imag, ml.broadcast_to(x, (1, 1)), ml.linalg.diagonal(x)):
+        assert view.readonly
+
+
+def test_writes_to_a_host_array_are_not_lost(accelerator):
+    for write in (np.putmask, np.place):
+        with pytest.raises(ValueError, match="different devices"):
+            write(np.zeros(2), ml.ones(2, dtype=bool), ml.ones(2))
+
+
 def test_a_masked_operand_is_missing(device):
-    assert_same(ml.ones(2) + np.ma.masked_equal([1, -999], -999), [2, np.nan])
+    masked = np.ma.masked_equal([1, -999], -999)
+    assert_same(ml.ones(2) + masked, [2, np.nan])
+    assert_same(np.concatenate([ml.ones(1), masked]), [1, 1, np.nan])
 
 
 def test_scalars(device):
@@ -155,6 +187,8 @@ def test_scalars(device):
     assert ["a", "b"][x.argmax()] == "b"
     assert [row.tolist() for row in x] == [[3, 4]]
     assert 4 in x
+    assert (str(x.max() / 2), f"{x.max() / 3}", round(x.max() / 3, 1)) == ("2.0", f"{4 / 3}", 1.3)
+    assert np.shape(a=x) == (1, 2)
     assert (x == None) is False  # noqa: E711
     with pytest.raises(ValueError, match="ambiguous"):
         bool(x)

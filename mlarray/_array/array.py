@@ -283,7 +283,8 @@ class MLArray(NumpyProtocols, Buffer):
         return self._wrap(convert(self._view, copy=True), self._order)
 
     def __str__(self) -> str:
-        return values_text(self._view)
+        # Reductions give 0-d arrays, which print in full as NumPy's scalars do.
+        return values_text(self._view) if self.ndim else str(self.to_output("numpy"))
 
     def __repr__(self) -> str:
         return describe(self._view, self.order)

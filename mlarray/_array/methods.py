@@ -90,8 +90,10 @@ class Methods(Operators):
 
     @property
     def imag(self) -> MLArray:
-        """The imaginary part."""
-        return run(self._wrap, "imag", (self,))  # type: ignore[no-any-return]
+        """A view of the imaginary part. Of real data, read-only zeros."""
+        if self._view.array.dtype.kind == "c":
+            return self._wrap(self._view.follow(attrgetter("imag")))
+        return self._wrap(run(self._wrap, "imag", (self,))._view.frozen())
 
     def transpose(self, *axes: Any) -> MLArray:
         """Return a view with the axes in the given order, by default reversed."""
@@ -111,11 +113,11 @@ class Methods(Operators):
 
     def ravel(self, order: str = "C") -> MLArray:
         """Return the elements as a contiguous vector, which is a view where possible."""
-        return self._wrap(convert(copying.reshape(self._view, -1, order, None), order="C"))
+        return self._wrap(copying.flatten(self._view, order, None))
 
     def flatten(self, order: str = "C") -> MLArray:
         """Return a copy of the elements as a vector."""
-        return self.reshape(-1, order=order, copy=True)
+        return self._wrap(copying.flatten(self._view, order, True))
 
     def copy(self, order: str = "K") -> MLArray:
         """Return a writable copy on the same device.
@@ -154,9 +156,10 @@ class Methods(Operators):
 
     def fill(self, value: Any) -> None:
         """Set every element to one value."""
-        if getattr(value, "ndim", 0) or isinstance(value, list | tuple):
+        number = copying.as_value(value, self._view.array.dtype)
+        if number.array.ndim:
             raise ValueError("fill takes one value. To write several, assign to x[...].")
-        copying.copy_to(self._view, value)
+        copying.copy_to(self._view, self._wrap(number))
 
     def tolist(self) -> Any:
         """Return the values as nested lists of Python numbers."""

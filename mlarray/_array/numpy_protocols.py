@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from inspect import signature
+from itertools import takewhile
 from types import ModuleType
 from typing import Any
 
@@ -13,9 +14,9 @@ import numpy as np
 from mlarray._array.methods import Methods
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
-from mlarray._convert.engine import convert
-from mlarray._interop.ingest import in_place, read
-from mlarray._operations.copying import copy_to
+from mlarray._interop.ingest import in_place
+from mlarray._interop.numpy import mask_of
+from mlarray._operations.copying import borrow, store
 from mlarray._operations.dispatch import Operands, Wrap, run, same_backend, wrap_result
 from mlarray._view import View, Viewer
 
@@ -24,9 +25,18 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _METADATA = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
 # Device libraries check no indices and cross no devices, so ours stand in for these functions.
 # The number is how many arguments ours takes by position.
-_OURS = {"copyto": 2, "fill_diagonal": 2, "put": 3, "take": 2, "take_along_axis": 2}
-_UNCHECKED = {"at", "put_along_axis"}
-_WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_OURS = {
+    "copyto": 2,
+    "fill_diagonal": 2,
+    "put": 3,
+    "searchsorted": 2,
+    "take": 2,
+    "take_along_axis": 2,
+}
+_UNCHECKED = {"at", "choose", "compress", "put_along_axis"}
+_WRITERS = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+# Leading parameters with these names are arrays, so a list given for one goes to the device.
+_DATA = {"a", "a1", "a2", "b", "condition", "element", "test_elements", "v", "x", "y"}
 
 
 class NumpyProtocols(Methods):
@@ -45,20 +55,22 @@ class NumpyProtocols(Methods):
         backend = self._view.backend
         if backend is HOST and not options and method == "__call__":
             return run(self._wrap, ufunc, inputs, options, len(inputs))
-        if method in _WRITERS:
-            in_place(inputs[0]).check_writable()
+        if method == "at":  # NumPy's does not check
+            borrow(inputs[0], "The destination").check_writable()
         outs = options.get("out", ())
         if backend is HOST:
-            result = _call_on_host(self._wrap, getattr(ufunc, method), inputs, options)
+            result = _call_on_host(self._wrap, getattr(ufunc, method), inputs, options, outs)
         else:
             options.pop("out", None)
+            casting = options.pop("casting", "same_kind") if outs else "same_kind"
             where = options.pop("where", None) if outs and method == "__call__" else None
             path = [ufunc.__name__] if method == "__call__" else [ufunc.__name__, method]
-            arity = len(inputs) if method in ("__call__", "outer") else 1
-            operands = Operands(inputs, options, arity, backend)
+            elementwise = method in ("__call__", "outer")
+            operands = Operands(inputs, options, len(inputs) if elementwise else 1, backend)
             result = operands.call(self._wrap, _counterpart(backend, path))
             for out, part in zip(outs, result if len(outs) > 1 else [result]):
-                _store(out, part, options.get("casting", "same_kind"), where)
+                if out is not None:
+                    store(out, part, broadcasts=elementwise, casting=casting, where=where)
         if len(outs) > 1:
             return tuple(part if out is None else out for out, part in zip(outs, result))
         return outs[0] if outs else result
@@ -73,45 +85,66 @@ class NumpyProtocols(Methods):
         if any(hasattr(kind, "__dask_graph__") for kind in types):
             return NotImplemented
         if function in _METADATA:
-            return function(*map(_stand_in, arguments), **options)
+            named = {key: _stand_in(value) for key, value in options.items()}
+            return function(*map(_stand_in, arguments), **named)
         backend, name = self._view.backend, function.__name__
         parameters = _parameters(function)
         given = {**dict(zip(parameters, arguments)), **options}
-        out = given.get("out")
-        if backend is HOST and name != "copyto":
-            result = _call_on_host(self._wrap, function, arguments, options)
+        out = given.pop("out", None)
+        written = [given[parameters[0]]] if _writes_to_first(name, given) else []
+        if name in ("put", "take") and given.get("mode") == "raise":
+            del given["mode"]
+        # On the host too: NumPy's copyto reaches no device, and its put writes until it fails.
+        ours_anyway = name == "copyto" or (
+            name == "put" and written[0] is self and "mode" not in given
+        )
+        if backend is HOST and not ours_anyway:
+            result = _call_on_host(self._wrap, function, arguments, options, [out, *written])
             return result if out is None else out
-        in_place_anyway = name == "nan_to_num" and not given.get("copy", True)
-        if name in _WRITERS or in_place_anyway or given.get("overwrite_input"):
-            in_place(given[parameters[0]]).check_writable()
-        given.pop("out", None)
         if name in _OURS:
             first = [given.pop(parameter) for parameter in parameters[: _OURS[name]]]
             result = getattr(self.__array_namespace__(), name)(*first, **given)
         else:
+            for array in written:  # one on the host would be uploaded, and the writes lost
+                same_backend(backend, borrow(array, "The destination")).check_writable()
             if "out" in parameters[: len(arguments)]:
                 arguments = arguments[: parameters.index("out")]
             named = {key: given[key] for key in given.keys() - parameters[: len(arguments)]}
             path = [*function.__module__.split(".")[1:], name]
-            result = Operands(arguments, named, 0, backend).call(
-                self._wrap, _counterpart(backend, path)
-            )
-        _store(out, result, "same_kind", None)
-        return result if out is None else out
+            arity = len(list(takewhile(_DATA.__contains__, parameters)))
+            operands = Operands(arguments, named, arity, backend)
+            result = operands.call(self._wrap, _counterpart(backend, path))
+        if out is None:
+            return result
+        store(out, result, broadcasts=name == "clip")
+        return out
+
+
+def _writes_to_first(name: str, given: Mapping[str, Any]) -> bool:
+    if name == "nan_to_num":
+        return not given.get("copy", True)
+    return name in _WRITERS or bool(given.get("overwrite_input"))
 
 
 def _call_on_host(
-    wrap: Wrap, function: Any, arguments: Sequence[Any], options: Mapping[str, Any]
+    wrap: Wrap,
+    function: Any,
+    arguments: Sequence[Any],
+    options: Mapping[str, Any],
+    written: Sequence[Any],
 ) -> Any:
-    """Call NumPy itself. Its own arrays pass through untouched, since it may write to them."""
+    """Call NumPy itself, which writes to the arguments in `written`."""
 
     def unwrap(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(unwrap, value))
-        if not isinstance(value, Viewer):
-            return value
-        views.append(same_backend(HOST, value._view))
-        return value._view.array
+        if isinstance(value, Viewer):
+            views.append(same_backend(HOST, value._view))
+            return value._view.array
+        is_masked = isinstance(value, np.ndarray) and mask_of(value) is not None
+        if is_masked and all(value is not array for array in written):
+            return in_place(value).array  # most functions would drop the mask
+        return value
 
     views: list[View] = []
     result = function(*unwrap(arguments), **{key: unwrap(options[key]) for key in options})
@@ -129,11 +162,6 @@ def _counterpart(backend: Backend, path: list[str]) -> Callable[..., Any]:
             "Move the arrays first, with to_device('cpu')."
         )
     return found  # type: ignore[no-any-return]
-
-
-def _store(out: Any, result: Any, casting: str, where: Any) -> None:
-    if out is not None:
-        copy_to(convert(read(out), copy=False), result, casting, where, "out=")
 
 
 def _stand_in(value: Any) -> Any:

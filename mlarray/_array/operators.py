@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._interop.recognise import is_array
-from mlarray._operations.copying import copy_to
+from mlarray._operations.copying import store
 from mlarray._operations.dispatch import SCALARS, run
 from mlarray._view import View, Viewer
 
@@ -60,15 +60,13 @@ def _arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
             return NotImplemented
         view = self._view
         view.check_writable()
-        if view.backend is HOST or view.backend.takes_out(view.backend.library.add):
+        backend = view.backend
+        # A library with no `@=` would fall back on `@`, and the result would be lost.
+        if backend is HOST or (name != "matmul" and backend.takes_out(backend.library.add)):
             run(_discard, update, (self, other), _NO_OPTIONS, 2)
         else:  # for NumPy's casting and overlap rules
             result = run(self._wrap, function, (self, other), _NO_OPTIONS, 2)
-            if result.shape != view.array.shape:
-                raise ValueError(
-                    f"A result of shape {result.shape} does not fit {view.array.shape}."
-                )
-            copy_to(view, result, "same_kind")
+            store(self, result, broadcasts=False)
         return self
 
     return _binary(function), reflected, in_place
@@ -111,6 +109,14 @@ class Operators(Viewer):
     __abs__ = _unary(operator.abs)
     __invert__ = _unary(operator.invert)
 
+    def __divmod__(self, other: Any) -> tuple[MLArray, MLArray]:
+        return (self // other, self % other) if _accepts(other) else NotImplemented
+
+    def __rdivmod__(self, other: Any) -> tuple[MLArray, MLArray]:
+        return (
+            (self.__rfloordiv__(other), self.__rmod__(other)) if _accepts(other) else NotImplemented
+        )
+
     def item(self) -> Any:
         """Return the only element as a Python number, waiting for pending work."""
         view = self._view
@@ -144,6 +150,9 @@ class Operators(Viewer):
         if self._view.array.dtype.kind not in "iu":
             raise TypeError(f"Only an integer array is an index, not {self._view.array.dtype}.")
         return int(self._scalar())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._scalar(), ndigits)
 
     def __format__(self, spec: str) -> str:
         return format(self._scalar(), spec) if spec else str(self)

@@ -6,10 +6,8 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._convert.engine import convert
-from mlarray._interop.ingest import read
 from mlarray._namespace.creation import arange, as_mlarray
-from mlarray._operations.copying import as_value, copy_to
+from mlarray._operations.copying import as_value, borrow, copy_to
 from mlarray._operations.indexing import as_index, check_bounds
 from mlarray._view import Working
 
@@ -40,20 +38,18 @@ def take_along_axis(x: MLArray, indices: Any, /, *, axis: int | None = -1) -> ML
 def put(x: MLArray, indices: Any, values: Any, /) -> None:
     """Write `values`, repeated as needed, at `indices` of the array flattened in C order."""
     target = _destination(x)
-    flat = _positions(indices, target).reshape(-1).astype("int64", copy=False)
-    with Working(flat._view.backend, flat._view):
-        check_bounds(flat._view.array, target.size, 0)
+    flat = flat_positions(indices, target).reshape(-1).astype("int64", copy=False)
     source = wrap(as_value(values, target.dtype)).reshape(-1)
     if not source.size or not flat.size:
         return
     if source.size not in (1, flat.size):
         source = source[arange(flat.size, device=source.device) % source.size]
-    target, flat = target if target.ndim else target[None], flat % target.size
-    target[
-        tuple(
-            flat // math.prod(target.shape[axis + 1 :]) % n for axis, n in enumerate(target.shape)
-        )
-    ] = source
+    if target.c_contiguous:
+        target.reshape(-1)[flat] = source
+        return
+    shape = target.shape
+    key = [flat // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape)]
+    target[tuple(key)] = source
 
 
 def copyto(dst: MLArray, src: Any, casting: str = "same_kind", where: Any = None) -> None:
@@ -87,6 +83,14 @@ def fill_diagonal(a: MLArray, val: Any, wrap: bool = False) -> None:
     put(target, arange(0, end, step, device=target.device), val)
 
 
+def flat_positions(indices: Any, x: MLArray) -> MLArray:
+    """Return indices into the flattened `x`, on its device and checked."""
+    positions = _positions(indices, x)
+    with Working(x._view.backend, positions._view):
+        check_bounds(positions._view.array, x.size, 0)
+    return positions
+
+
 def _positions(indices: Any, x: MLArray) -> MLArray:
     positions = wrap(as_index(indices, x._view.backend))
     if positions.dtype == bool:
@@ -96,6 +100,6 @@ def _positions(indices: Any, x: MLArray) -> MLArray:
 
 def _destination(x: Any) -> MLArray:
     """Return `x`'s own memory, which must be writable."""
-    target = x if isinstance(x, MLArray) else wrap(convert(read(x), copy=False))
+    target = x if isinstance(x, MLArray) else wrap(borrow(x, "The destination"))
     target._view.check_writable()
     return target

@@ -5,15 +5,16 @@ from typing import Literal
 
 import numpy as np
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
 from mlarray._layout import Shape, ShapeLike
 from mlarray._namespace.creation import as_mlarray
 from mlarray._namespace.delegation import Axes, delegated
+from mlarray._operations.dispatch import run
 
 
-@delegated
 def broadcast_to(x: MLArray, /, shape: Shape) -> MLArray:
     """Return a read-only view of `x`, stretched to `shape`."""
+    return wrap(as_mlarray(x)._view.follow(lambda array: np.broadcast_to(array, shape)).frozen())
 
 
 @delegated
@@ -36,9 +37,9 @@ def matrix_transpose(x: MLArray, /) -> MLArray:
     """Return a view with the last two axes swapped."""
 
 
-@delegated
 def meshgrid(*arrays: MLArray, indexing: Literal["xy", "ij"] = "xy") -> tuple[MLArray, ...]:
     """Return the coordinates of every point of the grid that the vectors span."""
+    return tuple(run(wrap, "meshgrid", arrays, {"indexing": indexing}, len(arrays)))
 
 
 @delegated

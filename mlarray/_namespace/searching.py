@@ -2,8 +2,11 @@
 
 from typing import Any, Literal
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
+from mlarray._namespace.creation import as_mlarray
 from mlarray._namespace.delegation import Operand, delegated
+from mlarray._namespace.indexing import flat_positions
+from mlarray._operations.dispatch import run
 
 
 @delegated
@@ -30,7 +33,6 @@ def nonzero(x: MLArray, /) -> tuple[MLArray, ...]:
     """Return the indices of the elements that are not zero, one array for each axis."""
 
 
-@delegated
 def searchsorted(
     x1: MLArray,
     x2: Operand,
@@ -40,6 +42,11 @@ def searchsorted(
     sorter: MLArray | None = None,
 ) -> MLArray:
     """Return where in the sorted `x1` each element of `x2` belongs."""
+    if sorter is not None:  # device libraries would not check its range
+        x1 = as_mlarray(x1)
+        sorter = flat_positions(sorter, x1)
+    options = {"side": side, "sorter": sorter}
+    return run(wrap, "searchsorted", (x1, x2), options, 2)  # type: ignore[no-any-return]
 
 
 @delegated

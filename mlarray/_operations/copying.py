@@ -1,19 +1,21 @@
 """The copy family, with NumPy's casting and broadcasting rules, across any devices."""
 
 import warnings
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
-from mlarray._convert.engine import convert, copy_into, fill
+from mlarray._convert.engine import axis_order, convert, copy_into, fill
 from mlarray._dtypes import DType, parse
-from mlarray._interop.ingest import in_place
+from mlarray._interop.ingest import in_place, read
 from mlarray._layout import Shape, check_order
 from mlarray._view import View, Working, host_view
 
 _NUMBERS = (bool, int, float, complex)
+_SEQUENCES = (list, tuple, range, deque)
 
 
 def resolve_order(view: View, order: str) -> str | None:
@@ -57,6 +59,25 @@ def reshape(view: View, shape: Any, order: Any, copy: bool | None) -> View:
     return copied.follow(change)
 
 
+def flatten(view: View, order: str, copy: bool | None) -> View:
+    """Implement `ravel` and `flatten`."""
+    if order == "K":
+        view, order = view.derive(view.array.transpose(tuple(axis_order(view.array)))), "C"
+    return convert(reshape(view, -1, order, copy), order="C")
+
+
+def borrow(data: Any, role: str) -> View:
+    """Return `data`'s own memory, for a `role` in which a copy would go stale or lose writes."""
+    source = read(data)
+    try:
+        return convert(source, copy=False)
+    except ValueError:
+        raise ValueError(
+            f"{role} is used where it lies, but this {type(data).__name__} can only be copied. "
+            "Make an MLArray of it first, and keep that."
+        ) from None
+
+
 def copy_to(
     target: View, value: Any, casting: str = "unsafe", where: Any = None, reason: str = "assignment"
 ) -> None:
@@ -83,6 +104,17 @@ def copy_to(
     copy_into(target, broadcast(source, shape, array.shape), reason)
 
 
+def store(
+    out: Any, result: Any, *, broadcasts: bool, casting: str = "same_kind", where: Any = None
+) -> None:
+    """Write a finished `result` as ``out=`` would have. Only element-wise results broadcast."""
+    target = borrow(out, "out")
+    shape, found = target.array.shape, np.shape(result)
+    if found != shape and (not broadcasts or len(found) > len(shape)):
+        raise ValueError(f"A result of shape {found} does not fit an output of shape {shape}.")
+    copy_to(target, result, casting, where, "out=")
+
+
 def as_value(value: Any, dtype: DType, casting: str = "unsafe") -> View:
     """Return what is to be written into an array of `dtype`, where it lies."""
     if type(value) in _NUMBERS:  # Python numbers have no dtype, and must fit the target's
@@ -92,10 +124,14 @@ def as_value(value: Any, dtype: DType, casting: str = "unsafe") -> View:
         else:
             np.copyto(number, value, casting)  # type: ignore[arg-type]
         return host_view(number)
-    source = in_place(value)
+    source = read(value, dtype if dtype.kind in "fc" else None)
+    if not isinstance(source, View):
+        _check_casting(source.dtype, dtype, casting)
+        return convert(source, dtype, rules=0)  # by way of NaN, a null would become some integer
+    source = convert(source)
     _check_casting(source.array.dtype, dtype, casting)
-    if casting == "unsafe" and type(value) in (list, tuple) and dtype.kind in "iu":
-        return host_view(np.array(value, dtype))  # so must those in a list
+    if casting == "unsafe" and dtype.kind in "iu" and isinstance(value, _SEQUENCES):
+        return host_view(np.array(value, dtype))  # Python numbers again
     return _real_part(source, dtype)
 
 

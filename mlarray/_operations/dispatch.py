@@ -18,7 +18,7 @@ from mlarray._device import default_backend
 from mlarray._dtypes import ALL, SUPPORTED
 from mlarray._interop.ingest import read
 from mlarray._interop.recognise import is_array
-from mlarray._operations.copying import copy_to
+from mlarray._operations.copying import store
 from mlarray._view import View, Viewer, Working, host_view, own_view
 
 Wrap: TypeAlias = Callable[[View], Any]
@@ -92,7 +92,7 @@ def run_into(
     target.check_writable()
     if target.allocation is None and type(ufunc := lookup(HOST, name)) is np.ufunc:  # noqa: SIM102
         if (natives := _on_host(arguments, options)) is not None:
-            ufunc(*natives, target.array)
+            ufunc(*natives, out=target.array)
             return out
     operands = Operands(arguments, {**options, "out": out}, arity)
     function = lookup(operands.backend, name)
@@ -100,10 +100,7 @@ def run_into(
         operands.call(wrap, function)
         return out
     del operands.options["out"]
-    result = operands.call(wrap, function)
-    if not broadcasts and result.shape != target.array.shape:
-        raise ValueError(f"out has shape {target.array.shape}, but the result has {result.shape}.")
-    copy_to(target, result, "same_kind", reason="out=")
+    store(out, operands.call(wrap, function), broadcasts=broadcasts)
     return out
 
 

@@ -186,7 +186,7 @@ def _select(view: View, key: Sequence[Any]) -> _Selection:
     if spare < 0 or sum(item is ... for item in key) > 1:
         raise IndexError(f"The key has too many indices or ellipses for shape {shape}.")
     basic: list[Any] = []
-    axes, indices, positions, axis = [], [], [], 0
+    axes, indices, positions, unchecked, axis = [], [], [], [], 0
     for position, item in enumerate(key):
         if item is ...:
             basic += [slice(None)] * spare
@@ -196,6 +196,8 @@ def _select(view: View, key: Sequence[Any]) -> _Selection:
             basic.append(item)
         else:
             positions.append(position)
+            if isinstance(item, View) and item.array.dtype != bool:
+                unchecked.append((item.array, shape[axis], axis))
             for index in _integer_arrays(view.backend, item, shape[axis:], axis):
                 axes.append(len(basic))
                 indices.append(index)
@@ -206,6 +208,9 @@ def _select(view: View, key: Sequence[Any]) -> _Selection:
     except ValueError:
         shapes = " ".join(str(index.shape) for index in indices)
         raise IndexError(f"Index arrays of shapes {shapes} do not broadcast together.") from None
+    for index, length, axis in unchecked:
+        if 0 not in common or not index.ndim:  # NumPy checks only the indices that it uses
+            check_bounds(index, length, axis)
     base = xp.moveaxis(_slice(view, tuple(basic)).array, tuple(axes), tuple(range(len(axes))))
     flat = [xp.broadcast_to(index, common).reshape(-1) for index in indices]
     adjacent = positions[-1] - positions[0] == len(positions) - 1
@@ -219,16 +224,15 @@ def _axes_taken(item: Any) -> int:
 
 
 def _integer_arrays(backend: Backend, item: Any, lengths: Shape, axis: int) -> list[Native]:
-    """Return an integer or an index array as checked, non-negative int64 arrays."""
+    """Return an integer or an index array as non-negative int64 arrays, wrapped into range."""
     xp = backend.library
     if isinstance(item, int):
         check_bounds(np.array([item]), lengths[0], axis)
         return [xp.full((), item % lengths[0], dtype=np.int64, **backend.placement)]
     index = item.array
     if index.dtype != bool:
-        check_bounds(index, lengths[0], axis)
         return [index.astype(np.int64) % max(lengths[0], 1)]
-    if index.shape != lengths[: index.ndim]:
+    if any(n not in (0, length) for n, length in zip(index.shape, lengths)):  # NumPy allows 0
         raise IndexError(
             f"A boolean index of shape {index.shape} does not match the axes that it indexes, "
             f"of shape {lengths[: index.ndim]}."
