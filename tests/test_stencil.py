@@ -1,7 +1,9 @@
 """Stencils against sums of shifted slices."""
 
+import copy
 import gc
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -82,6 +84,34 @@ def test_numpy_arrays_are_used_in_place():
     assert out.tolist() == [0, 1, 2]
 
 
+def test_out_may_interleave_with_an_input(device):
+    state = ml.asarray([[1.0, 0.0], [2.0, 0.0], [4.0, 0.0]])
+    u = stencil.field(state[:, 0])
+    assert stencil.Kernel(u[1] - u[0], out=state[:, 1])().tolist() == [1, 2, 0]
+
+
+def test_a_deep_copy_uses_its_own_arrays(device):
+    x = ml.arange(3.0)
+    kernel = stencil.Kernel(stencil.field(x)[1])
+    other, copied = copy.deepcopy((x, kernel))
+    other += 1
+    assert (copied().tolist(), kernel.out.tolist()) == ([2, 3, 0], [0, 0, 0])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_kernel_runs_after_a_fork():
+    code = """
+        import os, signal, mlarray as ml
+        kernel = ml.stencil.Kernel(ml.stencil.field(ml.ones((2000, 2000)))[0, 0])
+        kernel().fill(0)
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(int(kernel().min()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(code) == "1"
+
+
 def test_without_numba():
     code = """
         import sys
@@ -105,6 +135,8 @@ def test_without_numba():
         (lambda x, u: u[0] + 1, TypeError, "linear"),
         (lambda x, u: 1 / u[0], TypeError, "linear"),
         (lambda x, u: u[0] * "1; drop", TypeError, "linear"),
+        (lambda x, u: u[0] * np.complex64(1), TypeError, "real number"),
+        (lambda x, u: stencil.field([1.0]), ValueError, "Make an MLArray"),
         (lambda x, u: u[1:], IndexError, "offset"),
         (lambda x, u: u[0, 0], IndexError, "1 offset"),
         (lambda x, u: stencil.field(ml.arange(3)), TypeError, "float32 or float64"),

@@ -7,10 +7,14 @@ import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mlarray._array.array import MLArray
+import numpy as np
+
+from mlarray._array.array import MLArray, wrap
 from mlarray._interop.recognise import is_array
+from mlarray._operations.copying import borrow
 
 _NOT_LINEAR = "A stencil is linear: add expressions, and multiply or divide them only by weights."
+_NUMBERS = (numbers.Real, np.bool_)
 
 
 class Term(NamedTuple):
@@ -25,7 +29,7 @@ class Term(NamedTuple):
 
 def bind(data: Any) -> MLArray:
     """Return `data`'s own memory. A kernel bound to a copy would miss later changes."""
-    return data if isinstance(data, MLArray) else MLArray(data, copy=False)
+    return data if isinstance(data, MLArray) else wrap(borrow(data, "A stencil's array"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +79,8 @@ class Expression:
     """A weighted sum of shifted fields. Build it with ``+``, ``-``, ``sum``, ``*`` and ``/``.
 
     A weight is a number, or an array with one value or one for each computed cell. An array is
-    read at each call of the kernel.
+    read at each call of the kernel, so it must be on the fields' device. Dividing by a number
+    multiplies by its reciprocal.
     """
 
     terms: tuple[Term, ...]
@@ -104,7 +109,7 @@ class Expression:
         return -self + other
 
     def __mul__(self, weight: Any) -> Expression:
-        if isinstance(weight, numbers.Real):
+        if isinstance(weight, _NUMBERS):
             return Expression(
                 tuple(t._replace(factor=t.factor * float(weight)) for t in self.terms)
             )
@@ -116,7 +121,7 @@ class Expression:
     __rmul__ = __mul__
 
     def __truediv__(self, weight: Any) -> Expression:
-        if isinstance(weight, numbers.Real):
+        if isinstance(weight, _NUMBERS):
             return self * (1 / float(weight))
         array = _weight(weight)
         return Expression(tuple(t._replace(divisors=(*t.divisors, array)) for t in self.terms))
@@ -128,8 +133,8 @@ class Expression:
 
 
 def _weight(weight: Any) -> MLArray:
-    if not is_array(weight):
-        raise TypeError(_NOT_LINEAR)
+    if isinstance(weight, numbers.Number) or not is_array(weight):
+        raise TypeError(f"{_NOT_LINEAR} A weight is a real number or an array.")
     array = bind(weight)
     if array.dtype.char in "eFD":
         raise TypeError(f"A weight cannot be {array.dtype}. Use float32 or float64.")

@@ -5,13 +5,18 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+
 from mlarray._array.array import MLArray
+from mlarray._backends.host import HOST
+from mlarray._layout import extent
 from mlarray._namespace.creation import zeros_like
 from mlarray._operations.dispatch import same_backend
 from mlarray.stencil._compiled import Program, bind_cupy, bind_numba
 from mlarray.stencil._expression import Expression, Term, bind
 
 _MAX_COMPILED_TERMS = 256  # compiling more takes longer than most programs would gain
+_OVERLAP_WORK: Any = 100_000  # an exact answer can take exponential time; past this, assume one
 
 
 class Kernel:
@@ -30,7 +35,7 @@ class Kernel:
     def __init__(self, expression: Expression, out: Any = None) -> None:
         if not isinstance(expression, Expression):
             raise TypeError("A kernel needs an expression, such as u[-1] + u[1] for a field u.")
-        terms = expression.terms
+        self._expression, terms = expression, expression.terms
         model = terms[0].array
         self._returned = zeros_like(model) if out is None else out
         self.out: MLArray = bind(self._returned)
@@ -50,12 +55,16 @@ class Kernel:
         self._step()
         return self._returned
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Bind again, or a deep copy's compiled step would still write to the original's arrays.
+        return Kernel, (self._expression, self._returned)
+
 
 def _check_arrays(terms: tuple[Term, ...], out: MLArray) -> None:
     inputs = {id(x): x for term in terms for x in (term.array, *term.multipliers, *term.divisors)}
     for array in inputs.values():
         same_backend(out._view.backend, array._view)
-        if array._view.overlaps(out._view):
+        if np.may_share_memory(_addresses(array), _addresses(out), _OVERLAP_WORK):
             raise ValueError(
                 "out overlaps an input, so cells would read values that were already updated. "
                 "Write to a second array, and swap the two between steps."
@@ -66,6 +75,13 @@ def _check_arrays(terms: tuple[Term, ...], out: MLArray) -> None:
                 f"The fields and out must be alike, but one is {array.dtype} of shape "
                 f"{array.shape} and another {out.dtype} of shape {out.shape}."
             )
+
+
+def _addresses(x: MLArray) -> Any:
+    """Return a NumPy array, never to be read, at `x`'s addresses on any device."""
+    low, high = extent(x.shape, x.strides, x.itemsize)
+    block = HOST.from_pointer(x.ptr + low, high - low, None)
+    return HOST.restride(block, x.shape, x.dtype, x.strides, -low)
 
 
 def _interior(terms: tuple[Term, ...], shape: tuple[int, ...]) -> tuple[slice, ...]:

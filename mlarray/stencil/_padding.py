@@ -15,7 +15,7 @@ def padded(x: Any) -> MLArray:
     The result is an ordinary strided MLArray on the same device.
     """
     source = as_mlarray(x)
-    if source.ndim < 2:
+    if not source.ndim:
         return source.copy()
     *outer, width = source.shape
     lines = max(3, -(-width * source.itemsize // _LINE) | 1)
