@@ -1,7 +1,7 @@
 """Streaming rows to a device, one batch ahead of the caller."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from contextvars import copy_context
 from functools import partial
@@ -83,9 +83,8 @@ class Batches:
         worker = ThreadPoolExecutor(1, thread_name_prefix="mlarray-batches")
         queued = []
         try:
-            for number, (origin, source) in enumerate(self._parts()):
-                convert = partial(self._convert, origin, source, number)
-                queued.append(worker.submit(copy_context().run, convert))
+            for number, task in enumerate(self._tasks()):
+                queued.append(worker.submit(copy_context().run, self._run, task, number))
                 if number:
                     yield queued.pop(0).result()
             if queued:
@@ -94,15 +93,27 @@ class Batches:
             queued.clear()
             worker.shutdown(cancel_futures=True)
 
-    def _convert(self, origin: Any, source: Source, number: int) -> MLArray:
+    def _tasks(self) -> Iterator[Callable[[], View]]:
+        """Read on the caller's thread, to which a stream may be tied, and yield what is left."""
+        try:
+            for origin, source in self._parts():
+                yield partial(settle, origin, source, self._dtype, self._order, self._backend)
+        except Exception as error:
+            yield partial(_fail, error)  # in its turn, after the batch that was read before it
+
+    def _run(self, task: Callable[[], View], number: int) -> MLArray:
         backend = self._backend
         beside = backend.side_stream if isinstance(backend, AsyncBackend) else nullcontext
         try:
             with backend.activate(), beside():
-                return wrap(settle(origin, source, self._dtype, self._order, backend), self._order)
+                return wrap(task(), self._order)
         except BadValueError as error:
             error.first_row = number * self._size
             raise
+
+
+def _fail(error: Exception) -> View:
+    raise error
 
 
 class _SizedBatches(Batches):
@@ -140,8 +151,17 @@ class _StreamBatches(Batches):
         if self._spent:
             raise RuntimeError("A stream can be read only once. Open it again for another pass.")
         self._spent = True
-        for table in self._tables():
-            yield table, read(table, self._dtype)
+        first = None
+        for number, table in enumerate(self._tables()):
+            source = read(table, self._dtype)
+            row = shape_of(source)[1:]
+            if first not in (None, row):
+                raise ValueError(
+                    f"Rows have shape {row} from row {number * self._size}, but {first} before "
+                    "it. Give all lists in a column one length."
+                )
+            first = row
+            yield table, source
 
     def _tables(self) -> Iterator[Any]:
         """Regroup the stream's record batches, without copying them."""

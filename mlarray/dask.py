@@ -68,12 +68,15 @@ def to_output(collection: Any, kind: str, *, columns: Any = None) -> Any:
 
     "pandas" gives a dask data frame or series, with `columns` if they are named, whose rows are
     numbered from 0 in each partition. An array kind gives a dask array of such blocks.
+    Dask cannot join torch's, so take those from ``to_delayed()``.
     """
     library = library_named(kind)
+    if not isinstance(collection, dask.array.Array):
+        raise TypeError(f"A {type(collection).__name__} is not a dask array. Use asarray first.")
     if kind == "pandas":
-        import dask.dataframe
+        from dask.dataframe import from_dask_array
 
-        return dask.dataframe.from_dask_array(to_output(collection, "numpy"), columns=columns)
+        return from_dask_array(to_output(collection, "numpy"), columns=columns)
     if library.is_frame or columns is not None:
         raise ValueError("Of dask's collections, only those of kind 'pandas' have columns.")
     sample = MLArray.empty((0,) * collection.ndim, collection.dtype, device="cpu")

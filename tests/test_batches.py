@@ -55,6 +55,24 @@ def test_late_nulls_do_not_change_the_dtype():
         assert [batch.dtype for batch in ml.iter_batches(data, 2)] == ["f8", "f8"]
 
 
+def test_a_broken_stream_first_yields_what_it_read():
+    def record_batches():
+        yield from table.to_batches()
+        raise OSError("cut off")
+
+    table, seen = pa.table({"a": [1.0, 2.0]}), []
+    stream = pa.RecordBatchReader.from_batches(table.schema, record_batches())
+    with pytest.raises(OSError, match="cut off"):
+        seen.extend(ml.iter_batches(stream, 1))
+    assert len(seen) == 2
+
+
+def test_a_streams_rows_keep_one_width():
+    stream = pa.table({"a": [[1.0], [2.0], [3.0, 4.0]]}).to_reader()
+    with pytest.raises(ValueError, match="from row 2"):
+        list(ml.iter_batches(stream, 2))
+
+
 def test_length():
     batches = ml.iter_batches(VALUES, 3)
     assert len(batches) == len(list(batches)) == len(list(batches)) == 4

@@ -104,6 +104,8 @@ def test_conversion_is_lazy_and_errors_name_the_row(client):
         blocks.compute()
     with pytest.raises(TypeError, match="compute"):
         ml.MLArray(blocks)
+    with pytest.raises(TypeError, match="not a dask array"):
+        ml.dask.to_output(values, "numpy")
 
 
 def assert_ridge_matches(features, target):
