@@ -92,6 +92,15 @@ def _choose(found: DType, request: Any, available: frozenset[DType]) -> DType:
     return next((dtype for dtype in options if np.can_cast(held, dtype)), options[0])
 
 
+def integer_target(request: Any) -> DType | None:
+    """Return the integer dtype, if any, to which `request` would convert floats.
+
+    Numbers bound for it must not pass through floats, which would round the large ones.
+    """
+    target = choose(FLOAT64, request)
+    return target if target.kind in "iu" else None
+
+
 def with_missing(dtype: DType) -> DType:
     """Return the dtype that data of `dtype` takes when some of its values are missing."""
     return dtype if dtype.kind in "fc" else FLOAT64

@@ -99,7 +99,8 @@ def test_frames_are_shared_read_only():
         assert (x.ptr, x.readonly) == (values.ctypes.data, True)
     writable = ml.check_array(sources[0], force_writeable=True)
     writable[...] = 0
-    ml.MLArray(sources[0]).to_output("pandas").iloc[1, 1] = 0
+    out = ml.MLArray(sources[0]).to_output("pandas")
+    out.iloc[1, 1] = 0
     assert values[1, 1] == 3
 
 
@@ -112,8 +113,9 @@ def test_dtypes(frame):
     assert dtype_of(FLOATS, a=narrow, b=narrow) == "float32"
     assert dtype_of(a=[1, 2], b=[True, False]) == "int64"
     assert dtype_of(a=[1, None]) == "float64"
-    exact = ml.MLArray(frame(pa.table({"a": [2**53 + 1], "b": [1.0]})), dtype="int64")
-    assert exact.tolist() == [[2**53 + 1, 1]]
+    for integers in ("int64", ("int64", "int32")):
+        exact = ml.MLArray(frame(pa.table({"a": [2**53 + 1], "b": [1.0]})), dtype=integers)
+        assert exact.tolist() == [[2**53 + 1, 1]]
 
 
 @frames
@@ -165,6 +167,7 @@ def test_pandas_dates(values):
         pa.array([10, None, 500]).dictionary_encode(null_encoding="encode"),
         pa.RunEndEncodedArray.from_arrays([2, 3, 4], [10, None, 500])[1:],
         pa.array([Decimal(10), None, Decimal(500)]),
+        pa.ExtensionArray.from_storage(pa.opaque(pa.int64(), "n", "v"), pa.array([10, None, 500])),
     ],
 )
 def test_encoded_arrow_columns(column):
@@ -185,6 +188,7 @@ def test_decimals(frame):
 VECTORS = {
     "FixedSizeList": lambda rows: pa.array(rows, pa.list_(pa.float32(), 2)),
     "List": lambda rows: pa.chunked_array([rows[:2], rows[2:]], pa.list_(pa.float32())),
+    "LargeListView": lambda rows: pa.array(rows, pa.large_list_view(pa.float32())),
     "polars Array": lambda rows: pl.Series(rows, dtype=pl.Array(pl.Float32, 2)),
     "polars List": lambda rows: pl.Series(rows, dtype=pl.List(pl.Float32)),
     "pandas": lambda rows: pd.Series([row and np.array(row, "f4") for row in rows]),
@@ -196,6 +200,27 @@ def test_embeddings(device, vectors):
     assert_same(ml.MLArray(vectors([[0, 0], [1, 2], [3, 4]])[1:]), np.array([[1, 2], [3, 4]], "f4"))
     gappy = vectors([[0, 0], [1, None], None, [3, 4]])[1:]
     assert_same(ml.MLArray(gappy), np.array([[1, NAN], [NAN, NAN], [3, 4]], "f4"))
+
+
+def test_odd_vectors():
+    large = 2**53 + 1
+    chunked = pa.chunked_array(
+        [[[Decimal(1), Decimal(2)]], [[Decimal(3), Decimal(large)]]], pa.list_(pa.decimal128(20))
+    )
+    assert_same(ml.MLArray(chunked, dtype="i8"), [[1, 2], [3, large]])
+    for series in (pa.array, pl.Series):
+        assert ml.MLArray(series([[], None])).shape == (2, 0)
+    assert_same(
+        ml.MLArray([pa.chunked_array([pa.array([5, None]).dictionary_encode()])]), [[5, NAN]]
+    )
+
+
+def test_arrow_extensions_are_not_read_as_their_storage():
+    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 2, -1], "int8"))
+    assert_same(ml.MLArray(flags), [False, True, True])
+    permuted = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3)).transpose(0, 2, 1))
+    with pytest.raises(ValueError, match="nested"):
+        ml.MLArray(permuted)
 
 
 @frames
@@ -266,3 +291,16 @@ def test_like_gives_type_and_index(device):
     assert type(x.to_output(like=pa.record_batch({"a": [0]}))) is pa.RecordBatch
     assert type(x[:, 0].to_output(like=pa.chunked_array([[0]]))) is pa.ChunkedArray
     assert type(x.to_output(like=[1])) is np.ndarray
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"like": "pandas"}, "pass kind"),
+        ({"kind": "pandas", "columns": "name"}, "in a list"),
+        ({"kind": "polars", "columns": ["a", "b"]}, "2 names"),
+    ],
+)
+def test_misplaced_output_options(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ml.MLArray([1, 2]).to_output(**options)

@@ -79,6 +79,7 @@ def test_one_result_for_each_input(device):
         ({"y": None, "labels": True}, "requires y"),
         ({"sample_weight": X}, "one dimension"),
         ({"sample_weight": [0, 0, 0]}, "weight is zero"),
+        ({"y": [1, 1, 1], "labels": True, "classes": [[1, 2]]}, "classes must be flat"),
         ({"y": [1, 2, 3], "labels": True, "classes": [1, 2]}, "unseen label.* row 2"),
     ],
 )
@@ -98,6 +99,9 @@ def test_bad_input_records_nothing(options, message):
         lambda names: pd.DataFrame(X, columns=pd.MultiIndex.from_arrays([["x", "x"], names])),
         lambda names: pl.from_numpy(X, names),
         lambda names: pa.record_batch(list(X.T), names),
+        lambda names: pl.from_numpy(X, names).to_struct(),
+        lambda names: pa.record_batch(list(X.T), names).to_struct_array(),
+        lambda names: pa.table(list(X.T), names).to_reader(),
         lambda names: dict(zip(names, X.T)),
         lambda names: np.rec.fromarrays(X.T, names=names),
     ],
@@ -137,6 +141,10 @@ TEXT = ["b", "a", "b"]
         (TEXT, lambda y: pl.Series(y, dtype=pl.Categorical), object),
         (TEXT, pa.array, object),
         (TEXT, lambda y: pa.chunked_array([y[:1], y[1:]]).dictionary_encode(), object),
+        (TEXT, lambda y: pytest.importorskip("pyarrow.compute").run_end_encode(y), object),
+        (["a\0", "a", "a\0"], list, object),
+        ([2, 1, 2], lambda y: np.array(y, ">i4"), "i4"),
+        ([2**70, 1, 2**70], lambda y: pl.Series(y, dtype=pl.Int128), object),
         ([True, False, True], np.array, bool),
         ([7, -7, 7], lambda y: pd.Series(y, dtype="Int64"), "i8"),
         ([127, -128, 127], lambda y: np.array(y, "i1"), "i1"),
@@ -182,6 +190,11 @@ def test_many_and_rare_labels(dtype):
         (pl.Series([1, None, 2]), "missing label at row 1"),
         (pl.Series(["a", None, "b"]), "missing label at row 1"),
         (pa.array(["a", None, "b"]).dictionary_encode("encode"), "missing label at row 1"),
+        ([1, np.ma.masked, 2], "missing label at row 1"),
+        ([object(), object(), object()], "cannot be sorted"),
+        ([1, 1j, 2], "Complex data"),
+        (pa.array([[1], [2], [3]]), "one label per row"),
+        (pl.Series([[1, 2]] * 3, dtype=pl.Array(pl.Int8, 2)), "one label per row"),
         ([1, "1", 2], "mixes numbers and strings"),
         ([1, 1.5, 2], "continuous.* row 1"),
         ([1, np.inf, 2], "infinity at row 1"),
@@ -209,6 +222,30 @@ def test_partial_fit_and_several_outputs():
     y = pd.DataFrame({"p": [5, 6, 5], "q": [9, 8, 7]})
     _, codes = ml.validate_data(model, X, y, labels=True, multi_output=True)
     assert_same(ml.Labels(codes, model.classes_).decode(), y)
+
+
+def test_equal_tensors_are_one_label():
+    items = list(pytest.importorskip("torch").tensor([5, 5, 3]))
+    assert ml.validate_data(Model(), X, items, labels=True)[1].tolist() == [1, 1, 0]
+    with pytest.raises(ValueError, match="one label per row"):
+        ml.validate_data(Model(), X, np.fromiter(items, object), labels=True)
+
+
+@pytest.mark.parametrize(
+    "frame", [dict, pl.DataFrame, pa.table, lambda y: pd.DataFrame(y).set_axis(["p", "p"], axis=1)]
+)
+def test_each_output_keeps_its_own_type(frame):
+    model, y = Model(), frame({"p": TEXT, "q": [9, 8, 7]})
+    _, codes = ml.validate_data(model, X, y, labels=True, multi_output=True)
+    assert ml.Labels(codes, model.classes_).decode().tolist() == [["b", 9], ["a", 8], ["b", 7]]
+    with pytest.raises(ValueError, match="2 outputs"):
+        ml.Labels(codes[:2, 0], model.classes_)
+
+
+def test_classes_are_taken_as_they_are(device):
+    for classes in (["a", 1], [2**63 + 1, -1]):
+        assert ml.Labels([0, 1], classes).decode().tolist() == classes
+    assert_same(ml.Labels([1, 0], ml.asarray([4, 5]).to_output()).decode(), [5, 4])
 
 
 def test_works_without_scikit_learn():

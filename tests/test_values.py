@@ -132,6 +132,7 @@ def test_tuple_of_dtypes(found, chosen):
 def test_large_integers_stay_exact():
     assert ml.MLArray(np.array([2**24 + 1]), dtype=FLOATS).tolist() == [2**24 + 1]
     assert ml.MLArray([2**53 + 1, 1.0], dtype="int64").tolist() == [2**53 + 1, 1]
+    assert ml.MLArray([2**53 + 1, 1.0], dtype=("int64", "int32")).tolist() == [2**53 + 1, 1]
     assert ml.MLArray([Decimal(2**53 + 1)], dtype="int64").tolist() == [2**53 + 1]
     assert ml.MLArray([2**70], dtype="float64").tolist() == [2.0**70]
     with pytest.raises(OverflowError):
@@ -231,3 +232,25 @@ def test_ragged_lists():
     endless.append(endless)
     with pytest.raises(ValueError, match="nested too deeply"):
         ml.MLArray(endless)
+
+
+def test_arrays_inside_lists_are_read_like_any_other(device):
+    torch = pytest.importorskip("torch")
+    native = ml.asarray([1.0, 2], dtype="f4").to_output()
+    for row in (
+        torch.tensor([1.0, 2], requires_grad=True),
+        torch.tensor([1, 2]).bfloat16(),
+        native,
+    ):
+        assert_same(ml.MLArray([row, row]), np.array([[1, 2], [1, 2]], "f4"))
+        assert_same(ml.MLArray([[0.0, 0.0], row, None]), [[0, 0], [1, 2], [np.nan] * 2])
+        assert_same(ml.MLArray([None, row[1]]), np.array([np.nan, 2], "f4"))
+    assert_same(ml.MLArray([1, np.ma.array(5, mask=True)]), [1, np.nan])
+
+
+def test_errors_in_lists_name_the_first_row():
+    with pytest.raises(ValueError, match="range of float64 at row 1"):
+        ml.MLArray([np.inf, 10**400], dtype=FLOATS)
+    for rows in ([[1], ["a"], ["b"]], [[None], ["a"], [{}], [b"b"]]):
+        with pytest.raises(TypeError, match="at row 1, holds text"):
+            ml.MLArray(rows)

@@ -132,7 +132,7 @@ def check_array(
 
 def _sparse_format(X: Any, accepted: bool | str | Sequence[str]) -> str | None:
     """Return the format to convert `X` to, or None to keep it."""
-    if accepted is False:
+    if accepted is False or accepted is None:
         raise sparse_refusal()
     if accepted is True:
         return None

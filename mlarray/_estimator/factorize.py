@@ -1,8 +1,8 @@
 """Turning a column of labels into codes and its sorted, distinct values."""
 
 import numbers
-from collections.abc import Callable, Iterator
-from importlib import import_module
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -14,8 +14,8 @@ from mlarray._convert.engine import convert
 from mlarray._convert.threads import share_out
 from mlarray._interop.ingest import read
 from mlarray._interop.numpy import mask_of
-from mlarray._interop.objects import gap_types
-from mlarray._interop.recognise import NARWHALS, NUMPY, OBJECTS, library_of, unwrap_frame
+from mlarray._interop.objects import gap_types, is_array_type, stack
+from mlarray._interop.recognise import NARWHALS, NUMPY, OBJECTS, library_of
 
 CODE = np.dtype(np.int32)
 
@@ -28,13 +28,12 @@ def label_columns(y: Any) -> tuple[list[Any], bool]:
     """Split labels into columns, and say whether they had two dimensions."""
     library = library_of(type(y))
     if library is NARWHALS:
-        return label_columns(unwrap_frame(y))
+        return label_columns(NARWHALS.unwrap(y))
+    if (columns := library.split(y)) is not None:
+        return list(map(one_column, columns)), True
     if library.is_frame:
-        if library.columns(y) is None:
-            return [y], False
-        frame = import_module("narwhals").from_native(y)
-        return [series.to_native() for series in frame.iter_columns()], True
-    if library is OBJECTS:
+        return [y], False
+    if library is OBJECTS or (isinstance(y, Sequence) and not isinstance(y, memoryview | array)):
         values = _from_objects(y)
     elif library is NUMPY:
         values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
@@ -48,14 +47,21 @@ def label_columns(y: Any) -> tuple[list[Any], bool]:
     return ([values], False) if values.ndim == 1 else (list(values.T), True)
 
 
+def one_column(labels: Any, name: str = "Each column of y") -> Any:
+    columns, is_matrix = label_columns(labels)
+    if is_matrix and len(columns) != 1:
+        raise ValueError(f"{name} must be flat, but has {len(columns)} columns.")
+    return columns[0]
+
+
 def _from_objects(y: Any) -> Array:
     """Keep a list's items as they are: NumPy would turn ``[1, "1"]`` into equal strings."""
-    cells = np.array(y, object)
+    cells = stack(y, object)
     kinds = set(map(type, cells.flat))
     if kinds and all(issubclass(kind, str) for kind in kinds):
-        return cells.astype(str)
+        return cells if "\0" in "".join(cells.flat) else cells.astype(str)  # which trims NULs
     is_plain = len(kinds) == 1 and issubclass(kinds.pop(), np.generic)
-    return np.array(y) if is_plain else cells
+    return np.array(cells.tolist()) if is_plain else cells
 
 
 def factorize(column: Any) -> tuple[Array, Array]:
@@ -63,17 +69,22 @@ def factorize(column: Any) -> tuple[Array, Array]:
     found = None if isinstance(column, np.ndarray) else library_of(type(column)).factorize(column)
     if found is None:
         values = np.asarray(column)
-        kind = values.dtype.kind
-        if kind == "c":
-            raise ValueError("Complex data not supported in y. Give integers or strings as labels.")
-        found = (_by_hashing if kind in "OT" else _by_value)(values)
+        if values.ndim != 1:
+            raise _not_single_values()
+        found = (_by_hashing if values.dtype.kind in "OT" else _by_value)(values)
     codes, distinct = found
     absent = _absent(distinct)
     if absent.any() or codes.min(initial=0) < 0:
         row = ((codes < 0) | np.append(absent, True)[codes]).argmax()
         raise ValueError(f"Input y contains NaN: a missing label at row {row}. Drop such rows.")
     distinct = _checked(distinct, codes)
-    ranking = np.argsort(distinct, kind="stable")
+    try:
+        ranking = np.argsort(distinct, kind="stable")
+    except TypeError:
+        raise ValueError(
+            f"Unknown label type: y holds {_family(distinct[0])} objects, which cannot be sorted. "
+            "Give integers or strings as labels."
+        ) from None
     if (ranking != np.arange(len(ranking))).any():
         codes = recode(codes, np.argsort(ranking))
     return codes.astype(CODE, copy=False), distinct[ranking]
@@ -150,9 +161,18 @@ def _by_hashing(values: Array) -> tuple[Array, Array]:
             few = len(table) <= 256
             codes[start : start + _SAMPLE] = np.frombuffer(bytes(found), "u1") if few else found
     except TypeError:
-        raise ValueError("Unknown label type: y holds lists or other unhashable objects.") from None
+        raise _not_single_values() from None
+    if any(map(is_array_type, set(map(type, table)))):  # equal tensors hash apart
+        raise _not_single_values()
     distinct = np.fromiter(table, object, len(table))
     return codes, distinct if _absent(distinct).any() else distinct.astype(values.dtype)
+
+
+def _not_single_values() -> ValueError:
+    return ValueError(
+        "Unknown label type: y holds lists, arrays or other unhashable objects. Give one label "
+        "per row, or for several outputs a matrix."
+    )
 
 
 class _Numbering(dict[Any, int]):
@@ -170,14 +190,13 @@ def _absent(distinct: Array) -> Array:
 
 def _checked(distinct: Array, codes: Array) -> Array:
     """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
-    if distinct.dtype == object and len(distinct):
-        labels = distinct.tolist()
-        if all(isinstance(label, numbers.Number | np.bool_) for label in labels):
-            distinct = _as_numbers(labels)
-        elif len(kinds := {_family(label) for label in labels}) > 1:
-            raise ValueError(
-                f"Unknown label type: y mixes {' and '.join(sorted(kinds))}. Give them one type."
-            )
+    distinct = narrowed(distinct)
+    if distinct.dtype == object and len(kinds := set(map(_family, distinct))) > 1:
+        raise ValueError(
+            f"Unknown label type: y mixes {' and '.join(sorted(kinds))}. Give them one type."
+        )
+    if distinct.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y. Give integers or strings as labels.")
     if distinct.dtype.kind == "f":
         for problem, bad in (
             ("Input y contains infinity", np.isinf(distinct)),
@@ -188,13 +207,19 @@ def _checked(distinct: Array, codes: Array) -> Array:
                     f"{problem} at row {bad[codes].argmax()}. Labels are integers or strings; "
                     "for a continuous target, use a regressor."
                 )
-    return distinct
+    return distinct if distinct.dtype.isnative else distinct.astype(distinct.dtype.newbyteorder())
 
 
-def _as_numbers(labels: list[Any]) -> Array:
+def narrowed(objects: Array) -> Array:
+    """Give Python numbers a dtype that keeps them apart, and return any other labels as is."""
+    if objects.dtype != object or set(map(_family, objects)) != {"numbers"}:
+        return objects
+    labels = objects.tolist()
     values = np.array(labels)
-    if values.dtype.kind in "biu":
+    if values.dtype.kind in "biuc":
         return values
+    if all(isinstance(label, numbers.Integral) for label in labels):  # too far apart for one dtype
+        return np.array(labels, object)
     floats = np.array(labels, float)
     exact = floats.tolist() == labels or (floats != np.trunc(floats)).any()
     return floats if exact else np.array([int(label) for label in labels], object)
@@ -203,4 +228,4 @@ def _as_numbers(labels: list[Any]) -> Array:
 def _family(label: object) -> str:
     if isinstance(label, str):
         return "strings"
-    return "numbers" if isinstance(label, numbers.Number) else type(label).__name__
+    return "numbers" if isinstance(label, numbers.Number | np.bool_) else type(label).__name__

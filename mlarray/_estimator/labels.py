@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
-from mlarray._estimator.factorize import factorize, label_columns, recode
+from mlarray._estimator.factorize import factorize, label_columns, narrowed, one_column, recode
+from mlarray._interop.objects import is_array_type
 from mlarray._namespace.creation import as_mlarray
 
 
@@ -36,15 +37,24 @@ class Labels:
             raise TypeError(f"codes must be integers or booleans, not {self.codes.dtype}.")
         if self.codes.dtype == bool:
             self.codes = self.codes.astype("uint8")
-        several = isinstance(classes, list) and all(map(np.ndim, classes))
-        self.classes: Any = list(map(np.asarray, classes)) if several else np.asarray(classes)
+        several = isinstance(classes, list) and bool(classes) and all(map(_is_many, classes))
+        if several and self.codes.shape[1:] != (len(classes),):
+            raise ValueError(
+                f"There are classes for {len(classes)} outputs, but codes has shape "
+                f"{self.codes.shape}. Give one column of codes for each."
+            )
+        self.classes: Any = list(map(_as_classes, classes)) if several else _as_classes(classes)
 
     def decode(self) -> NDArray[Any]:
         """Return the labels as a NumPy array."""
         codes = self.codes.to_output("numpy")
-        if isinstance(self.classes, list):
-            return np.column_stack(list(map(_look_up, self.classes, codes.T)))
-        return _look_up(self.classes, codes)
+        if not isinstance(self.classes, list):
+            return _look_up(self.classes, codes)
+        columns = list(map(_look_up, self.classes, codes.T))
+        kinds = {column.dtype.kind for column in columns}
+        if len(kinds) > 1 and not kinds <= set("biuf"):  # NumPy would turn numbers into text
+            columns = [column.astype(object) for column in columns]
+        return np.column_stack(columns)
 
     def equals(self, y: Any) -> MLArray:
         """Return whether each prediction equals the label in `y`, on the codes' device.
@@ -60,6 +70,16 @@ class Labels:
 
     def __repr__(self) -> str:
         return f"Labels(codes={self.codes!r}, classes={self.classes!r})"
+
+
+def _is_many(item: Any) -> bool:
+    return isinstance(item, list | tuple) or (is_array_type(type(item)) and np.ndim(item) > 0)
+
+
+def _as_classes(classes: Any) -> Array:
+    if type(classes) is np.ndarray and classes.ndim == 1:
+        return classes
+    return narrowed(np.asarray(one_column(classes, "classes")))
 
 
 def check_codes(low: int, high: int, count: int) -> None:
@@ -89,4 +109,4 @@ def encode(column: Any, classes: Array, *, strict: bool = True) -> Array:
 
 
 def _is_text(labels: Array) -> bool:
-    return isinstance(labels[0], str)
+    return len(labels) > 0 and isinstance(labels[0], str)

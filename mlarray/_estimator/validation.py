@@ -11,7 +11,7 @@ from mlarray._device import Device, DeviceLike, backend_of
 from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose
 from mlarray._estimator import sklearn
 from mlarray._estimator.checking import check_array
-from mlarray._estimator.factorize import factorize, label_columns
+from mlarray._estimator.factorize import factorize, label_columns, one_column
 from mlarray._estimator.labels import encode
 from mlarray._estimator.names import check_names, record_names
 from mlarray._interop.recognise import library_of
@@ -105,7 +105,9 @@ def validate_data(
     results = [X]
     has_labels = labels and y is not _ABSENT
     if has_labels:
-        y, classes = _encode(y, classes, None if reset else estimator.classes_, multi_output)
+        y, classes = _encode(
+            y, classes, None if reset else _fitted_classes(estimator), multi_output
+        )
     if y is not _ABSENT:
         dtype = y_dtype if y_dtype is not None or labels else _companion_dtype(X)
         results.append(None if y is None else _check_target(y, X, dtype, multi_output))
@@ -125,6 +127,15 @@ def _check_fitted(estimator: Any) -> None:
         )
 
 
+def _fitted_classes(estimator: Any) -> Any:
+    if not hasattr(estimator, "classes_"):
+        raise sklearn.counterpart(sklearn.NotFittedError)(
+            f"This {sklearn.name_of(estimator)} instance has no classes_ to encode y against. "
+            "Fit it with labels=True first."
+        )
+    return estimator.classes_
+
+
 def _record(estimator: Any, names: Any, width: int | None, device: Device) -> None:
     vars(estimator).pop("n_features_in_", None)
     if width is not None:
@@ -142,12 +153,11 @@ def _encode(y: Any, classes: Any, fitted: Any, multi_output: bool) -> tuple[Any,
     columns, is_matrix = label_columns(y)
     several = is_matrix and multi_output
     if len(columns) != 1 and not several:
-        raise _not_one_column((len(y), len(columns)))
+        raise _not_one_column((len(columns[0]) if columns else 0, len(columns)))
     known = None if fitted is None else fitted if isinstance(fitted, list) else [fitted]
     if classes is not None:
-        named = [
-            factorize(label_columns(one)[0][0])[1] for one in (classes if several else [classes])
-        ]
+        given = classes if several else [classes]
+        named = [factorize(one_column(one, "classes"))[1] for one in given]
         if known is not None and [one.tolist() for one in named] != [one.tolist() for one in known]:
             raise ValueError("classes differs from the fitted classes_. Pass the same, or omit it.")
         known = named

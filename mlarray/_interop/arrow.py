@@ -9,16 +9,16 @@ import numpy as np
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Fresh, Source
 from mlarray._convert.table import Chunk, Column, Table
-from mlarray._dtypes import FLOAT32, FLOAT64, DType, not_numeric
+from mlarray._dtypes import FLOAT32, FLOAT64, DType, integer_target, not_numeric
 from mlarray._interop.columns import (
     Frames,
     Names,
     array_column,
-    check_lengths,
+    common_width,
     gather,
+    nested_refusal,
     subject,
     text_names,
-    wants_integers,
 )
 from mlarray._interop.library import Dressing, imported
 from mlarray._view import host_view
@@ -39,25 +39,34 @@ class Arrow(Frames):
             named = zip(data.schema.names, data.columns)
             columns = [column([name], values, dtype) for name, values in named]
             return gather(columns, data.num_rows, data)
-        pa = imported("pyarrow")
-        if pa.types.is_struct(data.type):  # how a stream of record batches arrives
-            return self.read(pa.table(data.flatten(), [field.name for field in data.type]), dtype)
+        if (names := self.columns(data)) is not None:  # structs, as a stream of batches gives
+            return self.read(imported("pyarrow").table(data.flatten(), names), dtype)
         return gather([column([], data, dtype)], len(data), data, flat=True)
 
     def column(self, names: Names, series: Any, dtype: Any) -> Column:
         return column(names, series, dtype)
 
     def columns(self, data: Any) -> Sequence[object] | None:
-        return data.schema.names if hasattr(data, "schema") else None
+        if hasattr(data, "schema"):
+            return data.schema.names  # type: ignore[no-any-return]
+        is_struct = imported("pyarrow").types.is_struct(data.type)
+        return [field.name for field in data.type] if is_struct else None
+
+    def split(self, data: Any) -> list[Any] | None:
+        if self.columns(data) is None:
+            return None
+        return list(data.columns if hasattr(data, "schema") else data.flatten())
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
         if data.type.id in _primitives() and not data.null_count:
             return None
         pa = imported("pyarrow")
-        if pa.types.is_dictionary(data.type):  # its dictionary may repeat values or hold nulls
-            data = data.cast(data.type.value_type)
-        encoded = pa.chunked_array([data] if isinstance(data, pa.Array) else data)
-        encoded = encoded.dictionary_encode().combine_chunks()
+        data = pa.chunked_array([data]) if isinstance(data, pa.Array) else data
+        if _is_encoded(data.type):  # its own values may repeat or hold nulls
+            data = _expanded(data.chunks, data.type)
+        if isinstance(data.type, pa.BaseExtensionType) or pa.types.is_nested(data.type):
+            return None
+        encoded = data.dictionary_encode().combine_chunks()
         distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
         return encoded.indices.fill_null(-1).to_numpy(), distinct
 
@@ -75,7 +84,11 @@ class Arrow(Frames):
 
 def _few_floats(frame: Any, dtype: Any) -> Source | None:
     """Have Arrow assemble a few rows of floats, which is quicker than visiting their columns."""
-    if not 0 < frame.num_rows <= _FEW_ROWS or frame.num_columns < 2 or wants_integers(dtype):
+    if (
+        not 0 < frame.num_rows <= _FEW_ROWS
+        or frame.num_columns < 2
+        or integer_target(dtype) is not None
+    ):
         return None
     try:
         batch = frame.combine_chunks().to_batches()[0] if hasattr(frame, "to_batches") else frame
@@ -102,27 +115,35 @@ def column(names: Names, values: Any, dtype: Any) -> Column:
     pa = imported("pyarrow")
     kind, types = values.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
-        if kind.extension_name.startswith("pandas."):  # periods and intervals
-            raise not_numeric(subject(names), kind)
-        storage = pa.chunked_array([chunk.storage for chunk in chunks], kind.storage_type)
-        return column(names, storage, dtype)
+        return column(names, _storage(names, chunks, kind), dtype)
     if types.is_null(kind):
         return column(names, values.cast(pa.float32()), dtype)._replace(dtype=FLOAT32)
     if types.is_decimal(kind):
-        if wants_integers(dtype):
+        if integer_target(dtype) is not None:
             return array_column(names, np.fromiter(values.to_pylist(), object), None, dtype)
         return _decoded(names, chunks, FLOAT64, _from_decimal)
-    if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+    if _is_encoded(kind):
         held = _primitives().get(kind.value_type.id)
         if held is not None and not any(_hides_nulls(chunk) for chunk in chunks):
             return _decoded(names, chunks, held, _expand)
         column(names, pa.array([], kind.value_type), dtype)  # refuse text before decoding it
-        return column(names, pa.chunked_array(map(_expand, chunks), kind.value_type), dtype)
+        return column(names, _expanded(chunks, kind), dtype)
     if hasattr(kind, "value_field"):
         return _vectors(names, pa.chunked_array(chunks, kind), dtype)
-    is_text = "string" in str(kind) or "binary" in str(kind)
+    is_text = not types.is_nested(kind) and ("string" in str(kind) or "binary" in str(kind))
     found = "dates" if types.is_temporal(kind) else "text" if is_text else kind
     raise not_numeric(subject(names), found)
+
+
+def _storage(names: Names, chunks: list[Any], kind: Any) -> Any:
+    """Return the plain array behind an extension type, where that holds the same numbers."""
+    name = kind.extension_name
+    if name.startswith("pandas."):  # periods and intervals
+        raise not_numeric(subject(names), kind)
+    if name == "arrow.fixed_shape_tensor" and len(kind.shape) > 1:  # stored flat, maybe permuted
+        raise nested_refusal(names)
+    storage = imported("pyarrow").chunked_array([c.storage for c in chunks], kind.storage_type)
+    return storage.cast("bool") if name == "arrow.bool8" else storage  # any non-zero byte is true
 
 
 def _bits(buffer: Any, start: int, stop: int) -> Array:
@@ -153,6 +174,11 @@ def _read(chunk: Chunk, rows: slice) -> tuple[Array, Array | None]:
     return chunk.values(rows) if callable(chunk.values) else (chunk.values[rows], None)
 
 
+def _is_encoded(kind: Any) -> bool:
+    types = imported("pyarrow").types
+    return bool(types.is_dictionary(kind) or types.is_run_end_encoded(kind))
+
+
 def _hides_nulls(chunk: Any) -> bool:
     return bool((chunk.dictionary if hasattr(chunk, "dictionary") else chunk.values).null_count)
 
@@ -161,6 +187,10 @@ def _expand(chunk: Any) -> Any:
     if hasattr(chunk, "dictionary"):
         return chunk.dictionary_decode()
     return imported("pyarrow.compute").run_end_decode(chunk)
+
+
+def _expanded(chunks: list[Any], kind: Any) -> Any:
+    return imported("pyarrow").chunked_array(map(_expand, chunks), kind.value_type)
 
 
 def _from_decimal(chunk: Any) -> Any:
@@ -184,13 +214,11 @@ def _vectors(names: Names, values: Any, dtype: Any) -> Column:
     width = getattr(values.type, "list_size", None)
     if width is None:
         lengths = imported("pyarrow.compute").list_value_length(values).fill_null(-1)
-        lengths = lengths.to_numpy()
-        check_lengths(names, lengths, lengths >= 0)
-        width = int(lengths.max(initial=1 if values.null_count == len(values) > 0 else 0))
+        width = common_width(names, lengths.to_numpy())
     flats = [chunk.flatten() for chunk in values.chunks]  # without the null rows
     inner = column(names, pa.chunked_array(flats, values.type.value_type), dtype)
     if inner.width is not None:
-        raise ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
+        raise nested_refusal(names)
 
     def read(chunk: Any, rows: slice) -> tuple[Array, Array | None]:
         part = chunk[rows]
@@ -207,10 +235,12 @@ def _vectors(names: Names, values: Any, dtype: Any) -> Column:
         missing[present] = False if gaps is None else gaps.reshape(shape)
         return spread, missing
 
-    parts = [
-        Chunk(len(chunk), partial(read, chunk))
-        if chunk.null_count or callable(flat.values)
-        else Chunk(len(chunk), flat.values.reshape(len(chunk), width))
-        for chunk, flat in zip(values.chunks, inner.chunks)
-    ]
+    def describe(chunk: Any, flat: Any) -> Chunk:
+        if flat.type.id in _primitives() and not chunk.null_count:
+            cells = _lazy_primitive(flat, inner.dtype)
+            if not callable(cells):
+                return Chunk(len(chunk), cells.reshape(len(chunk), width))
+        return Chunk(len(chunk), partial(read, chunk))
+
+    parts = list(map(describe, values.chunks, flats))
     return Column(names, inner.dtype, parts, inner.has_missing or values.null_count > 0, width)

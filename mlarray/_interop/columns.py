@@ -9,7 +9,7 @@ from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column, Table
-from mlarray._dtypes import SUPPORTED, DType, holder_of, parse
+from mlarray._dtypes import SUPPORTED, DType, holder_of
 from mlarray._interop.library import Dressing, Library
 from mlarray._interop.objects import parse_objects
 from mlarray._layout import Shape
@@ -40,10 +40,6 @@ class Frames(Library):
 
 def subject(names: Names) -> str:
     return f"Column {names[0]!r}" if len(names) else "The data"
-
-
-def wants_integers(dtype: Any) -> bool:
-    return dtype is not None and not isinstance(dtype, tuple | list) and parse(dtype).kind in "iu"
 
 
 def array_column(names: Names, values: Array, missing: Array | None, dtype: Any) -> Column:
@@ -95,17 +91,20 @@ def shared(values: Array, owner: object) -> View:
 
 def text_names(columns: Any, width: int) -> list[str]:
     """Return column names for a library that takes only strings."""
-    names = [f"x{i}" for i in range(width)] if columns is None else list(map(str, columns))
-    if len(names) != width:
-        raise ValueError(f"columns has {len(names)} names, but the array has {width} columns.")
-    return names
+    return [f"x{i}" for i in range(width)] if columns is None else list(map(str, columns))
 
 
-def check_lengths(names: Names, lengths: Array, present: Array) -> None:
-    """Raise if the vectors of the `present` rows differ in length."""
-    rows = np.flatnonzero(present)
+def nested_refusal(names: Names) -> ValueError:
+    return ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
+
+
+def common_width(names: Names, lengths: Array) -> int:
+    """Return the one length that a column's vectors have. That of a null row is negative."""
+    rows = np.flatnonzero(lengths >= 0)
     if len(odd := rows[lengths[rows] != lengths[rows[:1]]]):
         raise ValueError(
             f"{subject(names)} is ragged: row {odd[0]} has length {lengths[odd[0]]}, but row "
             f"{rows[0]} has length {lengths[rows[0]]}. Pad or trim the rows to one length."
         )
+    # Null rows alone still need a place in which to be missing.
+    return int(lengths[rows[0]]) if len(rows) else min(len(lengths), 1)

@@ -50,6 +50,11 @@ class Library:
         """Return a frame's column names."""
         return None
 
+    def split(self, data: Any) -> list[Any] | None:
+        """Return a frame's columns, each in its own type; None for a series or an array."""
+        names = self.columns(data)
+        return None if names is None else [data[name] for name in names]
+
     def index(self, data: Any) -> Any:
         """Return the row index, in a library that has one."""
         return None
@@ -83,6 +88,16 @@ class Library:
         None leaves the work to NumPy.
         """
         return None
+
+
+class Delegating(Library):
+    """Objects that hold, or can make, those of other libraries."""
+
+    def __init__(self, library_of: Callable[[type], Library]) -> None:
+        self._library_of = library_of
+
+    def _delegate(self, inner: Any, dtype: Any) -> Source:
+        return self._library_of(type(inner)).read(inner, dtype)
 
 
 def strides_objection(view: View) -> str:

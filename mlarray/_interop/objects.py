@@ -1,24 +1,29 @@
 """Python numbers, nested lists and object arrays."""
 
 import marshal
+import math
 import numbers
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Masked
-from mlarray._convert.engine import Fresh, Source
+from mlarray._convert.engine import Fresh, Source, convert
 from mlarray._convert.faults import BadValueError
-from mlarray._dtypes import FLOAT64, NotNumericError, not_numeric, parse
+from mlarray._dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
 from mlarray._interop.library import Library
 from mlarray._layout import MAX_DIMENSIONS, Shape
 from mlarray._view import host_view
 
 _EXACT_FLOATS = 2**53
+_LARGEST = sys.float_info.max
 _MANY = 2000
 _CELL = np.dtype([("tag", "u1"), ("value", "<f8")])
 
@@ -49,7 +54,7 @@ def as_source(data: Any, dtype: Any) -> Source:
 def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Array, Array | None]:
     """Return Python objects as numbers, and the mask of missing ones or None.
 
-    Where `dtype` is one integer dtype, large integers reach it without passing through floats.
+    Where `dtype` asks for integers, large ones reach it without passing through floats.
     """
     if isinstance(data, np.ndarray):
         if not data.size:
@@ -62,20 +67,34 @@ def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Arr
         data = data.tolist()
     elif (floats := _plain_floats(data)) is not None:
         return floats, None
-    target = None if dtype is None or isinstance(dtype, tuple | list) else parse(dtype)
-    to_integer = target is not None and target.kind in "iu"
+    target = integer_target(dtype)
     try:
-        values = np.array(data)
+        values = stack(data)
     except ValueError:
         return _parse_ragged(data, dtype, subject)
-    if values.ndim > 1 and _has_masked_rows(data, values.ndim - 1):
-        return parse_objects(_unmask(data), dtype, subject)
-    if values.dtype.kind in "SUmM":
-        raise not_numeric(subject, "text" if values.dtype.kind in "SU" else "dates")
-    rounded = to_integer and values.dtype.kind in "fc" and (abs(values) >= _EXACT_FLOATS).any()
-    if values.dtype != object and not rounded:
+    kind = values.dtype.kind
+    if kind in "mM":
+        raise not_numeric(subject, "dates")
+    rounded = target is not None and kind in "fc" and (abs(values) >= _EXACT_FLOATS).any()
+    if rounded or kind in "SU":  # back to the items, for their exact values or the first string
+        values = stack(data, object)
+    if values.dtype != object:
         return values, None
-    return _parse_cells(np.array(data, object) if rounded else values, dtype, target, subject)
+    return _parse_cells(values, dtype, target, subject)
+
+
+def stack(data: Any, dtype: Any = None) -> Array:
+    """Like ``np.array``, but read the arrays nested in `data` as mlarray reads any other.
+
+    NumPy would drop their masks, misread their nulls or be refused their values.
+    """
+    # Seeing one at the start spares a conversion, and perhaps a download, that would be wasted.
+    if not (type(data) is list and data and _is_foreign(type(data[0]))):
+        with suppress(TypeError, RuntimeError, *_mask_errors()):
+            values = np.array(data, dtype)
+            if not _holds_arrays(data, values):
+                return values
+    return np.array(_unwrap(data), dtype)
 
 
 def _plain_floats(data: Any) -> Array | None:
@@ -105,19 +124,21 @@ def _plain_floats(data: Any) -> Array | None:
     return None
 
 
-def _parse_cells(cells: Array, dtype: Any, target: Any, subject: str) -> tuple[Array, Array | None]:
+def _parse_cells(
+    cells: Array, dtype: Any, target: DType | None, subject: str
+) -> tuple[Array, Array | None]:
     items = cells.ravel().tolist()
     kinds = set(map(type, items))
     gaps = gap_types()
-    for kind in kinds - gaps:
-        if not issubclass(kind, numbers.Number | np.bool_) or issubclass(kind, np.timedelta64):
-            row = next(i for i, item in enumerate(items) if type(item) is kind)
-            raise _refusal(kind, subject, row * len(cells) // len(items) if cells.ndim else 0)
+    if odd := {kind for kind in kinds - gaps if not _is_number(kind)}:
+        place = next(i for i, item in enumerate(items) if type(item) in odd)
+        where = f"{subject}, at row {_position(place, cells.shape)[0]}," if cells.ndim else subject
+        raise _refusal(type(items[place]), where)
     missing = None
     if kinds & gaps:
         missing = np.array([type(item) in gaps for item in items]).reshape(cells.shape)
         items = [False if type(item) in gaps else item for item in items]
-    if target is not None and target.kind in "iu" and missing is None:
+    if target is not None and missing is None:
         return _parse_integers(items, cells.shape, target), None
     values = np.array(items)
     if values.dtype == object:
@@ -126,11 +147,19 @@ def _parse_cells(cells: Array, dtype: Any, target: Any, subject: str) -> tuple[A
                 f"{subject} holds an integer too large for any dtype. Pass a float dtype."
             )
         is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
-        values = np.array(items, np.complex128 if is_complex else FLOAT64)
-        for place in np.flatnonzero(np.isinf(values)):
+        try:
+            values = np.array(items, np.complex128 if is_complex else FLOAT64)
+        except OverflowError:
+            place = next(i for i, item in enumerate(items) if _LARGEST < abs(item) < math.inf)
+            raise BadValueError("overflow", _position(place, cells.shape), FLOAT64) from None
+        for place in np.flatnonzero(np.isinf(values)).tolist():
             if items[place] != values[place].item():  # a finite Decimal
                 raise BadValueError("overflow", _position(place, cells.shape), values.dtype)
     return values.reshape(cells.shape), missing
+
+
+def _is_number(kind: type) -> bool:
+    return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, np.timedelta64)
 
 
 def _parse_integers(items: list[Any], shape: Shape, target: Any) -> Array:
@@ -164,14 +193,14 @@ def gap_types() -> set[type]:
     return {type(None), *(type(getattr(sys.modules.get(m), name, None)) for m, name in markers)}
 
 
-def _refusal(kind: type, subject: str, row: int) -> Exception:
+def _refusal(kind: type, subject: str) -> Exception:
     if issubclass(kind, str | bytes):
-        return not_numeric(f"{subject}, at row {row},", "text")
+        return not_numeric(subject, "text")
     if any(word in kind.__name__.lower() for word in ("date", "time", "nattype", "period")):
-        return not_numeric(f"{subject}, at row {row},", "dates")
+        return not_numeric(subject, "dates")
     # scikit-learn's estimator checks look for the words of float()'s own message.
     return NotNumericError(
-        f"{subject}, at row {row}, holds a {kind.__name__}. Each argument must be neither a "
+        f"{subject} holds a {kind.__name__}. Each argument must be neither a "
         "string nor another object, but a number: convert it first."
     )
 
@@ -182,23 +211,46 @@ def _is_row(item: object) -> bool:
     return hasattr(item, "__len__") and getattr(item, "ndim", 1) > 0
 
 
-def _has_masked_rows(data: Any, depth: int) -> bool:
-    """Say whether a masked array is nested in `data`; NumPy would drop its mask."""
-    if (masked := getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)) is None:
-        return False
+def is_array_type(kind: type) -> bool:
+    return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+
+
+def _is_foreign(kind: type) -> bool:
+    return kind is not np.ndarray and is_array_type(kind)
+
+
+def _mask_errors() -> tuple[type[Exception], ...]:
+    ma = sys.modules.get("numpy.ma")
+    return () if ma is None else (ma.MaskError,)
+
+
+def _holds_arrays(data: Any, values: Array) -> bool:
+    """Say whether `data`, of which NumPy made `values`, nests arrays that need unwrapping."""
+    if values.dtype == object and any(map(is_array_type, set(map(type, values.flat)))):
+        return True
     level = data
-    for remaining in range(depth, 0, -1):
-        if any(issubclass(kind, masked) for kind in set(map(type, level))):
+    for remaining in range(values.ndim - 1, 0, -1):
+        if any(map(_is_foreign, set(map(type, level)))):
             return True
         if remaining > 1:
             level = list(chain.from_iterable(row for row in level if isinstance(row, Sequence)))
     return False
 
 
-def _unmask(data: Any) -> Any:
+def _unwrap(data: Any) -> Any:
+    """Replace the arrays in nested lists by plain NumPy arrays, lists and numbers."""
+    from mlarray._interop.ingest import read  # which needs this module
+
+    if isinstance(data, list | tuple):
+        return [item if type(item) in (float, int) else _unwrap(item) for item in data]
+    if not is_array_type(type(data)):
+        return _unwrap(list(data)) if isinstance(data, deque) else data
     if isinstance(data, np.ndarray):
-        return data.tolist()  # a masked value becomes None
-    return [_unmask(item) for item in data] if isinstance(data, Sequence) else data
+        return data[()] if type(data) is np.ndarray else data.tolist()  # a masked value is None
+    try:
+        return convert(read(data), backend=HOST).array[()]
+    except NotNumericError:  # text may be labels; else the caller refuses it, by name
+        return np.asarray(data)
 
 
 def _parse_ragged(data: Any, dtype: Any, subject: str) -> tuple[Array, Array | None]:

@@ -45,15 +45,27 @@ def to_output(
         backend = library.place(view.backend)
     elif kind is not None:
         raise TypeError("Pass kind or like, not both.")
+    elif isinstance(like, str | type):
+        raise TypeError("like takes an array or a frame. To name a type, pass kind.")
     else:
         library, backend = library_like(like)
     if index is not None and library.kind not in ("pandas", "cudf"):
         raise TypeError(f"A {library.kind} output has no row index. Leave index out.")
-    if columns is not None and not library.is_frame:
-        raise TypeError(f"A {library.kind} output has no column names. Leave columns out.")
+    if columns is not None:
+        _check_columns(columns, view.array.shape, library)
     if index is None and like is not None:
         index = index_for(view.array.shape, like)
     return write(view, library, backend, Dressing(like, index, columns), dtype, copy)
+
+
+def _check_columns(columns: Any, shape: tuple[int, ...], library: Library) -> None:
+    if not library.is_frame:
+        raise TypeError(f"A {library.kind} output has no column names. Leave columns out.")
+    if isinstance(columns, str):
+        raise TypeError("columns takes a sequence of names. Put a single name in a list.")
+    width = shape[1] if len(shape) > 1 else 1
+    if len(columns) != width:
+        raise ValueError(f"columns has {len(columns)} names, but the array has {width} columns.")
 
 
 def index_for(shape: tuple[int, ...], like: Any) -> Any:

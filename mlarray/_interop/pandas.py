@@ -46,6 +46,9 @@ class Pandas(Frames):
     def columns(self, data: Any) -> Sequence[object] | None:
         return data.columns.tolist() if data.ndim == 2 else None
 
+    def split(self, data: Any) -> list[Any] | None:
+        return [series for _, series in data.items()] if data.ndim == 2 else None
+
     def index(self, data: Any) -> Any:
         return data.index if hasattr(data, "iloc") else None
 

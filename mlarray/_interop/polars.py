@@ -11,18 +11,18 @@ import numpy as np
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._convert.table import Chunk, Column
-from mlarray._dtypes import ALL, FLOAT64, DType, not_numeric
+from mlarray._dtypes import ALL, FLOAT64, DType, integer_target, not_numeric
 from mlarray._interop import arrow
 from mlarray._interop.columns import (
     Frames,
     Names,
     array_column,
-    check_lengths,
+    common_width,
     gather,
+    nested_refusal,
     shared,
     subject,
     text_names,
-    wants_integers,
 )
 from mlarray._interop.library import Dressing, imported
 
@@ -55,7 +55,14 @@ class Polars(Frames):
         return _column(names, series, dtype)
 
     def columns(self, data: Any) -> Sequence[object] | None:
-        return getattr(data, "columns", None)
+        if (names := getattr(data, "columns", None)) is None and hasattr(data.dtype, "fields"):
+            return [field.name for field in data.dtype.fields]
+        return names
+
+    def split(self, data: Any) -> list[Any] | None:
+        if self.columns(data) is None:
+            return None
+        return list(data if hasattr(data, "columns") else data.struct.unnest())
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
         pl = imported("polars")
@@ -65,6 +72,9 @@ class Polars(Frames):
             return codes.fill_null(-1).to_numpy(), distinct.to_numpy()
         if data.has_nulls():
             return -data.is_null().cast(pl.Int8).to_numpy(), np.zeros(1)
+        if data.dtype.is_integer() and type(data.dtype) not in _primitives():  # 128 bits
+            distinct = data.unique().sort()
+            return distinct.search_sorted(data).to_numpy(), np.array(distinct.to_list(), object)
         return None
 
     def wrap(self, values: Array, dressing: Dressing) -> Any:
@@ -98,7 +108,7 @@ def _column(names: Names, series: Any, dtype: Any, kind: Any = None) -> Column:
     pl = imported("polars")
     if kind == pl.Null:
         return _column(names, series.cast(pl.Float32), dtype)
-    if kind.is_numeric() and not wants_integers(dtype):  # decimals and 128-bit integers
+    if kind.is_numeric() and integer_target(dtype) is None:  # decimals and 128-bit integers
         return _decoded(names, series, FLOAT64)
     if kind.is_numeric() or kind == pl.Object:
         return array_column(names, np.fromiter(series.to_list(), object), None, dtype)
@@ -129,11 +139,10 @@ def _vectors(names: Names, series: Any, dtype: Any) -> Column:
     """Describe lists of one length. A null row is a row of missing values."""
     pl = imported("polars")
     if series.dtype.inner.is_nested():
-        raise ValueError(f"{subject(names)} holds nested lists. Give one flat vector per row.")
+        raise nested_refusal(names)
     if isinstance(series.dtype, pl.List):
         lengths = series.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
-        check_lengths(names, lengths, lengths >= 0)
-        series = series.list.to_array(int(lengths.max(initial=1 if series.has_nulls() else 0)))
+        series = series.list.to_array(common_width(names, lengths))
     length, width = len(series), series.dtype.size
     if series.has_nulls():
         gap = pl.lit([None] * width, series.dtype)
