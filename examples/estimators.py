@@ -117,4 +117,5 @@ class Standardizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     @ml.reflect
     def inverse_transform(self, X):
-        return ml.check_array(X, device=self.mean_.device) * self.scale_ + self.mean_
+        X = ml.check_array(X)  # drops the names, which are those of transform's output
+        return ml.validate_data(self, X, reset=False) * self.scale_ + self.mean_

@@ -1,8 +1,9 @@
 """reflect, ReflectedAttribute and using_output_type."""
 
 import asyncio
+import pickle
 import threading
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -148,6 +149,63 @@ def test_generators():
     assert list(map(type, stages)) == [pd.DataFrame] * 2
 
 
+def test_generators_can_be_sent_to_and_closed():
+    closed = []
+
+    @ml.reflect
+    def scaled(X):
+        try:
+            return ml.check_array(X) * (yield)
+        finally:
+            closed.append(True)
+
+    steps, abandoned = scaled(DF), scaled(DF)
+    next(steps), next(abandoned)
+    with pytest.raises(StopIteration) as end:
+        steps.send(2)
+    assert end.value.value.equals(DF * 2)
+    abandoned.close()
+    assert len(closed) == 2
+
+    @ml.reflect
+    async def stages(X):
+        yield ml.check_array(X)
+
+    async def collect():
+        return [type(stage) async for stage in stages(DF)]
+
+    assert asyncio.run(collect()) == [pd.DataFrame]
+
+
+def test_descriptors_and_dict_subclasses():
+    class Model(Memory):
+        doubled = ml.reflect(property(lambda self: self.seen_ * 2))
+        static = ml.reflect(staticmethod(lambda X: ml.check_array(X)))
+        named = ml.reflect(classmethod(lambda cls, X: OrderedDict(X=ml.check_array(X))))
+
+    model = Model().fit(X)
+    assert (type(model.doubled), type(model.static(DF))) == (np.ndarray, pd.DataFrame)
+    assert (type(named := model.named(DF)), type(named["X"])) == (OrderedDict, pd.DataFrame)
+
+
+def test_lists_of_arrays_as_attributes(device):
+    model, data = Memory().fit(X), X.copy()
+    model.run(data, lambda model: setattr(model, "seen_", [ml.check_array(data), None]))
+    data[...] = -1
+    assert (type(model.seen_), type(model.seen_[0])) == (tuple, np.ndarray)
+    assert_same(model.seen_[0], X)
+    assert model.run(X, lambda model: type(model.seen_[0])) is ml.MLArray
+
+
+def test_text_is_kept_but_not_shared():
+    model, text = Memory().fit(X), np.array(["a", "b"])
+    model.seen_ = ["a", "b"]
+    assert model.seen_ == ["a", "b"]
+    model.seen_ = text
+    text[0] = model.run(X, lambda model: model.seen_)[1] = "z"
+    assert model.seen_.tolist() == ["a", "b"]
+
+
 def test_no_accidental_aliases(device):
     for container in containers(["cpu", device]):
         if container.is_frame or container.kind == "jax":
@@ -205,3 +263,22 @@ def test_sparse():
     source.data[:] = 0
     assert_same(model.seen_.toarray(), X)
     assert type(ml.reflect(lambda X: ml.check_array(X, True) @ [1, 1])(source)) is np.ndarray
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.parametrize("cls", [sp.csr_array, sp.csc_array, sp.coo_array])
+def test_a_sparse_edit_takes_effect_or_raises(cls):
+    model = Memory().fit(cls(X))
+    model.seen_.data *= 2
+    for edit in (lambda a: a.setdiag(9), lambda a: setattr(a, "data", a.data + 1)):
+        with pytest.raises(ValueError, match="Edit a copy"):
+            edit(Memory().fit(cls(X)).seen_)
+    for derived in (model.seen_.copy(), abs(model.seen_), pickle.loads(pickle.dumps(model.seen_))):
+        assert type(derived) is cls
+        assert_same(derived.toarray(), X * 2)
+
+
+def test_a_sparse_tensor_attribute_refuses_edits():
+    model = Memory().fit(pytest.importorskip("torch").tensor(X).to_sparse())
+    with pytest.raises(RuntimeError, match="Inplace"):
+        model.seen_.mul_(2)

@@ -1,5 +1,7 @@
 """SparseMLArray."""
 
+import pickle
+
 import numpy as np
 import pytest
 from support import assert_same
@@ -126,3 +128,21 @@ def test_check_array_options(capable):
                 dense_only(sparse)
     with pytest.raises(ValueError, match="32-bit"):
         ml.check_array(sp.coo_array((1, 2**32)), True, accept_large_sparse=False)
+
+
+def test_a_sum_of_duplicates_cannot_wrap_round():
+    source = sp.coo_array(([100, 100], ([1, 1], [0, 0])))
+    with pytest.raises(ValueError, match="range of int8 at row 1, column 0"):
+        ml.SparseMLArray(source, dtype="int8")
+
+
+def test_coordinates_need_no_memory_for_each_row():
+    matrix = ml.SparseMLArray.from_parts("coo", (2**40, 2**40), [1.0, 2], [5, 1], [0, 7])
+    matrix = pickle.loads(pickle.dumps(matrix))
+    assert (matrix.row.tolist(), matrix.T.row.tolist()) == ([1, 5], [0, 7])
+    assert ml.SparseMLArray.from_parts("coo", (2, 2), [], [], []).nnz == 0
+
+
+def test_hybrid_tensors_are_refused():
+    with pytest.raises(ValueError, match="dense dimension"):
+        ml.SparseMLArray(pytest.importorskip("torch").tensor(DENSE).to_sparse(1))

@@ -1,7 +1,7 @@
 """The `reflect` decorator."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -17,7 +17,6 @@ from mlarray._sparse.array import is_sparse
 P = ParamSpec("P")
 
 _FITS = ("fit", "partial_fit", "fit_transform", "fit_predict")
-_DONE = object()
 _NOTHING: dict[str, Any] = {}
 
 
@@ -27,6 +26,7 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
     Arrays are converted inside tuples, lists and dicts too, and one that shares memory with an
     argument or an attribute is copied, unless the estimator has ``copy=False``. Calls that a
     method makes on its own estimator see unconverted results. Coroutines and generators work too.
+    A method is a function whose first parameter is called ``self``.
 
     The type comes from the first of these that is set: scikit-learn's ``set_output``,
     `using_output_type`, the estimator's ``output_type``, and the input.
@@ -41,9 +41,13 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
     >>> center(np.array([[1.0], [3.0]])).ravel()
     array([-1.,  1.])
     """
+    if isinstance(function, classmethod | staticmethod):
+        return type(function)(reflect(function.__func__))
+    if isinstance(function, property):
+        return function.getter(reflect(function.fget))
     parameters = list(inspect.signature(function).parameters)
     is_method = parameters[:1] == ["self"]
-    name = function.__name__
+    name = getattr(function, "__name__", "")
     is_simple = name not in _FITS and "transform" not in name
 
     def begin(args: Any, kwargs: Any) -> Any:
@@ -101,20 +105,46 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
             state.reset(token)
         return finish(result, args, kwargs)
 
-    def iterate(*args: Any, **kwargs: Any) -> Iterator[Any]:
+    def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         steps = function(*args, **kwargs)
+        resume, message = steps.send, None
         while True:
             token = begin(args, kwargs)
             try:
-                result = next(steps, _DONE)
+                result = resume(message)
+            except StopIteration as end:
+                result, resume = end.value, None
             finally:
                 state.reset(token)
-            if result is _DONE:
+            result = finish(result, args, kwargs)
+            if resume is None:
+                return result
+            try:
+                resume, message = steps.send, (yield result)
+            except BaseException as error:  # from throw() or close()
+                resume, message = steps.throw, error
+
+    async def await_iterate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        steps = function(*args, **kwargs)
+        resume, message = steps.asend, None
+        while True:
+            token = begin(args, kwargs)
+            try:
+                result = await resume(message)
+            except StopAsyncIteration:
                 return
-            yield finish(result, args, kwargs)
+            finally:
+                state.reset(token)
+            result = finish(result, args, kwargs)
+            try:
+                resume, message = steps.asend, (yield result)
+            except BaseException as error:
+                resume, message = steps.athrow, error
 
     if inspect.iscoroutinefunction(function):
         return wraps(function)(await_call)
+    if inspect.isasyncgenfunction(function):
+        return wraps(function)(await_iterate)
     return wraps(function)(iterate if inspect.isgeneratorfunction(function) else call)
 
 

@@ -1,5 +1,6 @@
 """Converting what a reflected call returns."""
 
+import copy
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -28,7 +29,7 @@ from mlarray._sparse.array import (
     sparse_in_place,
     sparse_kind,
 )
-from mlarray._view import View
+from mlarray._view import View, host_view
 
 FITTED_KIND, FITTED_DEVICE = "_mlarray_input_kind", "_mlarray_input_device"
 """The attributes that say what data was given to ``fit``."""
@@ -103,15 +104,22 @@ class Reflection:
             return self._dense(result._view)
         if isinstance(result, Labels):
             return self._labels(result)
-        if type(result) is dict:
-            return {key: self.convert(value) for key, value in result.items()}
+        if isinstance(result, dict):
+            converted = copy.copy(result)  # which keeps a subclass, such as Bunch
+            for key, value in result.items():
+                if (item := self.convert(value)) is not value:
+                    converted[key] = item
+            return converted
         if type(result) in (list, tuple) or hasattr(result, "_make"):
             return getattr(result, "_make", type(result))(map(self.convert, result))
         if is_sparse(result):
-            return self._sparse(result)
+            return self._sparse(result) if len(result.shape) == 2 else result
         library = library_of(type(result))
         if library is NUMPY:
             is_plain = isinstance(result, np.ndarray) and result.dtype in SUPPORTED
+            if not is_plain and type(result) is np.ndarray:  # text, say, which stays in NumPy
+                is_shared = is_aliased(host_view(result, result), self._holders)
+                return result.copy() if is_shared else result
         else:
             is_plain = library.kind not in ("numpy", "mlarray") and not library.is_frame
         return self._dense(in_place(result)) if is_plain else result
@@ -120,8 +128,8 @@ class Reflection:
         library = self._library
         backend = self._backend or library.place(view.backend)
         dressing = self._dressing(view.array.shape)
-        copy = (backend is view.backend and is_aliased(view, self._holders)) or None
-        result = output.write(view, library, backend, dressing, None, copy)
+        copies = (backend is view.backend and is_aliased(view, self._holders)) or None
+        result = output.write(view, library, backend, dressing, None, copies)
         if isinstance(result, View):
             return wrap(result)
         return result[()] if type(result) is np.ndarray and not result.ndim else result
@@ -142,10 +150,10 @@ class Reflection:
 
     def _sparse(self, result: Any) -> Any:
         matrix = sparse_in_place(result)
-        copy = any(is_aliased(view, self._holders) for view in matrix._parts.views) or None
+        copies = any(is_aliased(view, self._holders) for view in matrix._parts.views) or None
         if self._like is not None:
-            return matrix.to_output(like=self._data, copy=copy)
-        return matrix.to_output(sparse_kind(self._library.kind), copy=copy)
+            return matrix.to_output(like=self._data, copy=copies)
+        return matrix.to_output(sparse_kind(self._library.kind), copy=copies)
 
     def _dressing(self, shape: tuple[int, ...]) -> Dressing:
         if not self._library.is_frame:

@@ -16,7 +16,7 @@ from mlarray._device import Device, DeviceLike, backend_of, default_backend
 from mlarray._dtypes import DType, DTypeRequest
 from mlarray._interop import output
 from mlarray._interop.ingest import in_place
-from mlarray._layout import Order, Shape, ShapeLike, check_order, parse_shape
+from mlarray._layout import Order, Shape, ShapeLike, check_order, parse_integers, parse_shape
 from mlarray._namespace.creation import arange
 from mlarray._operations import serialization
 from mlarray._operations.dispatch import Operands
@@ -78,7 +78,7 @@ class SparseMLArray:
         if format not in FORMATS:
             raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}.")
         values = MLArray(data)._view
-        parts = Parts(format, parse_shape(shape), values, in_place(first), in_place(second))
+        parts = Parts(format, _parse_lengths(shape), values, in_place(first), in_place(second))
         return wrap_sparse(prepare(parts, None, None, values.backend, None))
 
     @property
@@ -270,7 +270,7 @@ class SparseMLArray:
         ):
             raise serialization.damaged("it needs a valid 'layout', 'shape' and 'parts'")
         views = [serialization.load(part, [frame])[0] for part, frame in zip(headers, frames)]
-        parts = Parts(layout, parse_shape(shape), *views)
+        parts = Parts(layout, _parse_lengths(shape), *views)
         return wrap_sparse(prepare(parts, None, None, views[0].backend, None))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
@@ -290,6 +290,11 @@ class SparseMLArray:
             f"SparseMLArray(shape={self.shape}, nnz={self.nnz}, dtype={self.dtype}, "
             f"format='{self.format}', device='{self.device}')"
         )
+
+
+def _parse_lengths(shape: Any) -> Shape:
+    """Parse each length alone: unlike a dense array's, their product may be any size."""
+    return tuple(parse_shape(length)[0] for length in parse_integers(shape, "shape"))
 
 
 def wrap_sparse(parts: Parts) -> SparseMLArray:

@@ -18,7 +18,7 @@ DENSE_KINDS = {"scipy": "numpy", "cupyx": "cupy", "torch": "torch", "mlarray": "
 def kind_of(data: Any) -> str | None:
     """Return the library of a foreign sparse matrix, or None if `data` is not one."""
     if hasattr(type(data), "is_sparse_csr"):
-        return None if str(data.layout) == "torch.strided" else "torch"
+        return "torch" if "sparse" in str(data.layout) else None
     if hasattr(type(data), "nnz"):
         for kind, name in _MODULES.items():
             if name in sys.modules and sys.modules[name].issparse(data):
@@ -33,6 +33,10 @@ def read(data: Any, kind: str) -> tuple[Parts, bool]:
             f"Sparse data must have two dimensions, not {len(data.shape)}. Reshape your data."
         )
     if kind == "torch":
+        if data.dense_dim():
+            raise ValueError(
+                "The sparse tensor has a dense dimension. Convert it with to_dense().to_sparse()."
+            )
         matrix = data.detach()
         if (format := str(matrix.layout).removeprefix("torch.sparse_")) not in FORMATS:
             matrix, format = matrix.to_sparse_coo(), "coo"

@@ -20,6 +20,7 @@ from mlarray._view import View, Working
 
 FORMATS = ("csr", "csc", "coo")
 INT32_MAX = 2**31 - 1
+_MANY_ROWS = 1 << 26
 
 
 class Parts(NamedTuple):
@@ -93,9 +94,12 @@ def prepare(
                     f"A copy is needed (to sorted {wanted} without duplicates), but copy=False. "
                     "Pass copy=None to allow it."
                 )
+            held = parts.data.array.dtype
+            if held.kind in "iu":  # so that a sum of duplicates cannot wrap round unseen
+                parts = parts._replace(data=convert(parts.data, f"{held.kind}8"))
             parts = _canonical(parts, wanted)
             # A sum of duplicates can break a rule, and the library may widen the indices.
-            parts = _converted(parts, None, backend, None, rules, narrow)
+            parts = _converted(parts, held, backend, None, rules, narrow)
     except BadValueError as error:
         error.position = _coordinates(parts, error.position[0])
         raise
@@ -107,7 +111,7 @@ def _checked(parts: Parts) -> Parts:
     data, first, second = map(wrap, parts.views)
     if len(parts.shape) != 2 or {data.ndim, first.ndim, second.ndim} != {1}:
         raise ValueError("A sparse matrix has two dimensions, and is made of three flat arrays.")
-    if first.dtype.kind not in "iu" or second.dtype.kind not in "iu":
+    if any(index.size and index.dtype.kind not in "iu" for index in (first, second)):
         raise ValueError("The indices of a sparse matrix must be integers.")
     if len(first) != len(data) or (parts.format == "coo" and len(second) != len(data)):
         raise ValueError("A sparse matrix needs as many indices as values.")
@@ -181,7 +185,10 @@ def _is_canonical(parts: Parts) -> bool:
 
 def _canonical(parts: Parts, format: str) -> Parts:
     def tidy(matrix: Any) -> Any:
-        matrix = matrix.tocsc(copy=True) if format == "csc" else matrix.tocsr(copy=True)
+        if format == "coo" and parts.shape[0] > _MANY_ROWS and parts.data.backend is HOST:
+            matrix = matrix.tocoo(copy=True)  # slower to sort, but needs no pointer for each row
+        else:
+            matrix = matrix.tocsc(copy=True) if format == "csc" else matrix.tocsr(copy=True)
         matrix.sum_duplicates()
         return matrix.asformat(format)
 

@@ -48,9 +48,12 @@ def check_interchange(
     AssertionError
         Naming the container, the layout, the device and what went wrong.
     """
+    if X is None and y is not None:
+        raise TypeError("y was passed without X. Pass both, X alone or neither.")
     if X is None:
         y = np.arange(60) % 3
         X = np.random.default_rng(0).random((60, 4)) + y[:, None] * [1, 0.5, 0, 2]
+    X, y = np.asarray(X), None if y is None else np.asarray(y)
     tested = _device.devices() if devices is None else list(devices)
     with using_device("cpu"):
         expected = _results(_fit(estimator, X.copy(), copy.copy(y)), X.copy())

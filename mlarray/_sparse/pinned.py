@@ -1,0 +1,39 @@
+"""SciPy matrices that keep to the arrays they were made of."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+_CONTENTS = frozenset({"data", "indices", "indptr", "coords", "row", "col", "_shape"})
+
+
+def pin(matrix: Any) -> Any:
+    """Make a canonical matrix refuse the edits that would not reach its arrays' other holders.
+
+    SciPy inserts a value by replacing all three arrays, which read-only flags cannot prevent.
+    """
+    matrix.has_canonical_format = True
+    matrix.__class__ = _pinned(matrix.__class__)
+    return matrix
+
+
+@cache
+def _pinned(plain: Any) -> type:
+    def new(cls: type, *args: Any, **kwargs: Any) -> Any:
+        return plain(*args, **kwargs)  # so that copies and results are ordinary matrices
+
+    def set_attribute(self: Any, name: str, value: Any) -> None:
+        if name not in _CONTENTS:
+            plain.__setattr__(self, name, value)
+        elif not np.array_equal(value, getattr(self, name), equal_nan=True):
+            raise ValueError(
+                "Only the stored values of a fitted sparse matrix can be edited in place. "
+                "Edit a copy, and assign it to the attribute."
+            )
+
+    def reduce(self: Any, protocol: int) -> Any:
+        return plain, (self.copy(),)
+
+    methods = {"__new__": new, "__setattr__": set_attribute, "__reduce_ex__": reduce}
+    return type(plain.__name__, (plain,), {"__module__": __name__, **methods})
