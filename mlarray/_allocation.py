@@ -3,6 +3,7 @@
 import atexit
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -94,8 +95,10 @@ def _reaper() -> "SimpleQueue[tuple[AsyncBackend, list[Event], Native] | None]":
 
     def reap() -> None:
         while item := held.get():
-            for event in item[1]:
-                item[0].finish(event)
+            # A failed kernel is reported to its own caller, and must not end this thread.
+            with suppress(Exception):
+                for event in item[1]:
+                    item[0].finish(event)
             del item
 
     def stop() -> None:

@@ -23,10 +23,10 @@ from numpy.typing import DTypeLike
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
 from mlarray._device import DeviceLike, backend_of, default_backend, per_device
-from mlarray._dtypes import FLOAT64, DType, choose, parse
+from mlarray._dtypes import BYTE, FLOAT64, DType, choose, parse
 from mlarray._layout import ShapeLike, parse_shape
 from mlarray._namespace.elementwise import minimum
-from mlarray._view import own_view
+from mlarray._view import Working, allocate, own_view
 
 __all__ = [
     "get_random_state",
@@ -43,8 +43,11 @@ _INT32 = np.iinfo(np.int32)
 
 class _Generator:
     def __init__(self) -> None:
-        self.state = default_backend().random_state(None)
+        backend = default_backend()
+        self.state = backend.random_state(None)
         self.lock = threading.Lock()
+        # Stands for the state, which is device memory that streams must use in turn.
+        self.turn = allocate(backend, (0,), BYTE, (0,))
 
 
 _generator = per_device(_Generator)
@@ -71,6 +74,11 @@ def set_random_state(state: Any, *, device: DeviceLike | None = None) -> None:
         raise TypeError(
             f"The generator of {backend.device} must be a {backend.library.__name__}.random."
             f"RandomState, not a {type(state).__module__}.{type(state).__name__}."
+        )
+    if hasattr(state, "get_sycl_queue") and state.get_sycl_queue() != backend.placement["device"]:
+        raise ValueError(
+            f"The generator draws on another queue than {backend.device}'s. Make it with "
+            "sycl_queue=get_random_state().get_sycl_queue()."
         )
     _generator(device).state = state
 
@@ -150,7 +158,7 @@ def permutation(x: Any, *, device: DeviceLike | None = None) -> MLArray:
 def _draw(backend: Backend, size: ShapeLike, sample: Callable[[Any, int], Any]) -> Any:
     shape, generator = parse_shape(size), _generator(backend.device)
     count = math.prod(shape)
-    with generator.lock, backend.activate():
+    with generator.lock, Working(backend, generator.turn):
         values = wrap(own_view(sample(generator.state, max(count, 1)), backend))
     return values[:count].reshape(shape)
 

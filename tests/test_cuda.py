@@ -82,7 +82,7 @@ def test_device_buffer_is_raw_memory(cuda):
 
 
 def test_numba_kernel_writes_to_our_memory(cuda):
-    from numba import cuda as numba_cuda
+    numba_cuda = pytest.importorskip("numba.cuda")
 
     @numba_cuda.jit
     def double(values):
@@ -100,6 +100,24 @@ def test_per_thread_default_stream(cuda):
     with cupy.cuda.Stream.ptds:
         assert_same(ml.MLArray(cupy.asarray(MATRIX) + 1, order="F"), MATRIX + 1)
         assert cupy.cuda.get_current_stream() == cupy.cuda.Stream.ptds
+    cupy.cuda.Stream.ptds.use()
+    try:
+        ml.ones(3)
+        assert cupy.cuda.get_current_stream() == cupy.cuda.Stream.ptds
+    finally:
+        cupy.cuda.Stream.null.use()
+
+
+def test_torch_shares_memory_from_a_managed_resource(cuda):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("torch was built without CUDA")
+    code = """
+        import rmm, mlarray as ml
+        rmm.mr.set_current_device_resource(rmm.mr.ManagedMemoryResource())
+        x = ml.ones(3)
+        print(x.memory, x.to_output("torch", copy=False).data_ptr() == x.ptr)
+    """
+    assert run_python(code, MLARRAY_DEVICE=None) == "shared True"
 
 
 def test_cudf_stays_on_the_device(cuda):

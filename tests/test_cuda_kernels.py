@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import mmap
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,15 +26,19 @@ TILED_PAIRS = ["<float, double>", "<long long, long long>", "<signed char, signe
 
 
 def compile_for_gpu(source, names=()):
+    """Compile with CuPy's options, and return the PTX."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     for name in names:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
-    (status,) = nvrtc.nvrtcCompileProgram(program, 2, [b"--gpu-architecture=sm_90", b"-std=c++17"])
+    options = [b"--gpu-architecture=sm_90", b"-std=c++17", b"-ftz=true"]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    return nvrtc.nvrtcGetCUBINSize(program)[1]
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    return ptx.decode()
 
 
 def compile_for_cpu(source, folder):
@@ -53,7 +58,10 @@ def test_nvrtc_compiles_every_dtype():
     }
     names = [f"convert_flat{pair}" for pair in pairs]
     names += [f"convert_tiled<{name}, double>" for name in C_TYPES.values()]
-    assert compile_for_gpu(cuda_kernel.source_code(), names) > 0
+    ptx = compile_for_gpu(cuda_kernel.source_code(), names)
+    assert ptx.count(".entry") == len(names)
+    assert ".local" not in ptx  # as when each thread makes its own copy of the plan
+    assert not re.findall(r"cvt\S*ftz\S*f64", ptx)  # subnormal floats would become zero
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +120,7 @@ def test_reorder_cast_and_check(convert, shape, kernel, layout):
     assert not convert(None, source, everything)[1]
 
 
-@pytest.mark.parametrize("axes", itertools.permutations(range(4)))
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(4))))
 def test_permutations_and_broadcasts(convert, axes):
     source = np.broadcast_to(np.arange(33 * 17 * 20).reshape(33, 1, 17, 20), (33, 2, 17, 20))
     target = np.empty(source.transpose(axes).shape, "i8")
@@ -147,7 +155,7 @@ def test_stencil_kernel(tmp_path):
     weights = np.arange(1, 29 * 39 + 1).reshape(29, 39)
     expression = (u[-1, 0] - 2 * u[0, 2]) / weights
     program = Program(out, (slice(1, 30), slice(0, 39)), expression.terms)
-    assert compile_for_gpu(program.cuda_source()) > 0
+    assert "stencil_step" in compile_for_gpu(program.cuda_source())
     runner = f"""extern "C" void run(float* a, long long* w, float* out, float f0, float f1) {{
         launch_in_turn(2, {THREADS}, [&] {{ stencil_step(a, w, out, f0, f1); }});
     }}"""

@@ -6,17 +6,28 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import assert_same
 
 import mlarray as ml
 from mlarray import _device
 from mlarray._backends import registry
 from mlarray._backends.host import HOST
+from mlarray._interop import dlpack
+from mlarray._interop.recognise import BY_KIND
 
 cupy = pytest.importorskip("cupy")
 rmm = pytest.importorskip("rmm")
 
 MATRIX = np.arange(12.0).reshape(3, 4)
+
+
+def on_host(array):
+    return as_strided(
+        HOST.from_pointer(array.data.ptr, array.itemsize, array).view(array.dtype),
+        array.shape,
+        array.strides,
+    )
 
 
 @pytest.fixture
@@ -38,6 +49,10 @@ def gpu(monkeypatch):
     def memcpy(target, source, nbytes, kind, stream):
         HOST.from_pointer(target, nbytes, None)[...] = HOST.from_pointer(source, nbytes, None)
 
+    def convert(target, source, rules):
+        on_host(target)[...] = on_host(source)
+        return True
+
     resource = rmm.mr.LimitingResourceAdaptor(
         rmm.mr.CallbackMemoryResource(allocate, free), 1 << 20
     )
@@ -50,6 +65,8 @@ def gpu(monkeypatch):
         cuda.runtime, "pointerGetAttributes", lambda address: SimpleNamespace(type=2)
     )
     monkeypatch.setattr(cuda, "index_at", lambda address: 0)
+    monkeypatch.setattr(backend, "convert", convert)
+    monkeypatch.setattr(backend, "synchronize", lambda: None)
     monkeypatch.setattr(backend, "record", lambda stream: stream.ptr)
     monkeypatch.setattr(
         backend, "wait", lambda stream, event: state.waits.append((stream.ptr, event))
@@ -139,3 +156,77 @@ def test_cupy_arrays_and_device_buffers_are_shared(gpu):
         assert_same(x, MATRIX.T)
     with pytest.raises(TypeError, match="Raw memory"):
         ml.MLArray(source.owner)
+
+
+def test_an_empty_array_has_a_null_pointer_whatever_its_layout(gpu):
+    interface = {"shape": (0, 2), "typestr": ">f8", "data": (0, False)}
+    assert ml.MLArray(SimpleNamespace(__cuda_array_interface__=interface)).shape == (0, 2)
+
+
+def test_a_broadcast_numba_array_is_not_contiguous(gpu):
+    interface = {**MATRIX.__array_interface__, "strides": None}  # as Numba describes it
+    array = SimpleNamespace(__cuda_array_interface__=interface, strides=(0, 8))
+    assert BY_KIND["numba"].read(array, None).array.strides == (0, 8)
+
+
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_managed_memory_is_exported_as_plain_cuda_memory(gpu, monkeypatch, max_version):
+    def to_capsule(array, stream, max_version):
+        capsule = on_host(array).__dlpack__(max_version=max_version)
+        dlpack._tensor(capsule).device_type = 13  # as CuPy labels it
+        return capsule
+
+    x = ml.MLArray(MATRIX)
+    monkeypatch.setattr(x._view.backend, "to_capsule", to_capsule)
+    assert x.__dlpack_device__() == (2, 0)
+    imported = cupy.from_dlpack(x.__dlpack__(max_version=max_version))  # 13 would need a driver
+    assert (imported.data.ptr, imported.shape) == (x.ptr, x.shape)
+
+
+def test_cudfs_default_stream_is_ordered_with_ours(gpu):
+    def series(values):
+        array = ml.MLArray(values).to_output()
+        return SimpleNamespace(dtype=array.dtype, null_count=0, to_cupy=lambda copy: array)
+
+    class Frame(dict):
+        ndim, columns = 2, ("a", "b")
+
+        def __len__(self):
+            return 3
+
+    frame = Frame(a=series([1, 2, 3]), b=series([0.5, 1.5, 2.5]))
+    gpu.stream = stream_at(100)
+    matrix = BY_KIND["cudf"].read(frame, None)
+    assert gpu.waits == [(100, 0), (0, 100)] * 2
+    assert_same(on_host(matrix.array), [[1, 0.5], [2, 1.5], [3, 2.5]])
+
+
+def test_torchs_stream_stays_ordered_with_ours(gpu, monkeypatch):
+    def current_stream(index):
+        return SimpleNamespace(cuda_stream=77)
+
+    torch = SimpleNamespace(cuda=SimpleNamespace(current_stream=current_stream), from_dlpack=id)
+    monkeypatch.setattr("mlarray._interop.torch.imported", lambda name: torch)
+    x = ml.MLArray(MATRIX)
+    BY_KIND["torch"].write(x._view, None)
+    x.copy()
+    assert gpu.waits == [(0, 77), (77, 0)]
+
+
+def test_streams_take_turns_at_the_generator(gpu, monkeypatch):
+    state = SimpleNamespace(permutation=lambda count: cupy.ndarray(count, "i8"))
+    monkeypatch.setattr(_device.backend_of("cuda:0"), "random_state", lambda seed: state)
+    monkeypatch.setattr(ml.random, "_generator", ml.per_device(ml.random._Generator))
+    for handle in (100, 200):
+        gpu.stream = stream_at(handle)
+        ml.random.permutation(3)
+    assert gpu.waits == [(200, 100)]
+
+
+def test_linear_algebra_reports_failure(gpu, monkeypatch):
+    import array_api_compat.cupy
+    import cupyx
+
+    monkeypatch.setattr(array_api_compat.cupy.linalg, "inv", lambda x: cupyx.geterr()["linalg"])
+    assert ml.linalg.inv(ml.MLArray(MATRIX)) == "raise"
+    assert cupyx.geterr()["linalg"] == "ignore"

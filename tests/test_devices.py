@@ -1,5 +1,6 @@
 """Devices, memory kinds, the transfer pipeline and per-device resources."""
 
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,7 @@ def test_a_device_without_float64_or_float16(accelerator, monkeypatch):
 
 
 def test_allocation_failure(device):
+    gc.collect()
     ml.release_memory(device)
     before = ml.memory_info(device).used
     with pytest.raises(MemoryError):
@@ -127,11 +129,29 @@ def test_a_forked_child_gets_a_clear_error(accelerator):
                     use()
                 except RuntimeError as error:
                     print("spawn" in str(error), flush=True)
-            print(ml.ones(3, device="cpu").sum(), flush=True)
+            del x, use
+            print(ml.ones(3, device="cpu").sum().item(), flush=True)
             os._exit(0)
         print(os.wait()[1])
     """
-    assert run_python(code, MLARRAY_DEVICE=accelerator).split() == ["True"] * 4 + ["3.", "0"]
+    assert run_python(code, MLARRAY_DEVICE=accelerator).split() == ["True"] * 4 + ["3.0", "0"]
+
+
+def test_exit_with_work_pending(accelerator):
+    code = """
+        import mlarray as ml
+        kept = ml.ones(1 << 22)
+        for _ in range(10):
+            kept = ml.sin(ml.MLArray(kept.to_output()))
+    """
+    run_python(code, MLARRAY_DEVICE=accelerator)
+
+
+def test_subnormal_floats_survive_a_conversion(device):
+    tiny = np.array([1e-40, -1e-40], "f4")
+    assert_same(ml.MLArray(tiny).astype("f8").astype("f4"), tiny)
+    with pytest.raises(ValueError, match="fraction"):
+        ml.MLArray(ml.MLArray(tiny), dtype="i4")
 
 
 def test_per_device_runs_once_with_the_device_current(device):
@@ -189,6 +209,14 @@ def test_random_state(device):
     assert drawn == ml.random.normal()
     with pytest.raises(TypeError, match="RandomState"):
         ml.random.set_random_state(np.random.default_rng())
+
+
+def test_random_state_of_another_queue(sycl):
+    import dpctl
+    import dpnp
+
+    with pytest.raises(ValueError, match="another queue"):
+        ml.random.set_random_state(dpnp.random.RandomState(1, sycl_queue=dpctl.SyclQueue()))
 
 
 def test_benchmark(device):

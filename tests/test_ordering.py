@@ -1,8 +1,14 @@
-"""Work on other streams. Each test fails if the wait that it names is removed."""
+"""Work on other streams. Each test fails if the wait that it names is removed.
 
+dpnp itself holds the memory of its pending kernels, so on SYCL nothing is freed too early even
+without our waits. The tests on a `Ledger` cover those waits where there is no GPU.
+"""
+
+import ctypes
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -24,11 +30,13 @@ class SyclStream:
 
         self.xp, self.stream = dpnp.tensor, queue or dpctl.SyclQueue()
         self.ballast = self.xp.ones(1 << 22, sycl_queue=self.stream)
+        # dpnp would upload a Python number, and wait for the queue to do so.
+        self.numbers = self.xp.arange(3, dtype="f4", sycl_queue=self.stream)
         self.write_slowly(self.zeros(), 0)  # compiles the kernels
         self.stream.wait()
 
-    def zeros(self):
-        array = self.xp.zeros(SIZE, dtype="f4", sycl_queue=self.stream)
+    def zeros(self, usm_type="device"):
+        array = self.xp.zeros(SIZE, dtype="f4", usm_type=usm_type, sycl_queue=self.stream)
         self.stream.wait()
         return array
 
@@ -38,7 +46,7 @@ class SyclStream:
 
     def write_slowly(self, array, value):
         self.stall()
-        self.xp.add(array, value, out=array)
+        self.xp.add(array, self.numbers[value], out=array)
 
     def bare(self, array):
         return array  # reading the SYCL interface waits by itself
@@ -148,6 +156,27 @@ def test_dlpack_import_waits_for_the_producer(ours, other):
     assert ml.from_dlpack(producer).sum().item() == SIZE
 
 
+def test_the_host_waits_for_a_dlpack_producer(sycl):
+    other = SyclStream()
+    array = other.zeros("shared")
+    other.write_slowly(array, 1)
+    producer = SimpleNamespace(
+        __dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__
+    )
+    assert ml.from_dlpack(producer).to_output("numpy", copy=False).sum() == SIZE
+
+
+@pytest.mark.parametrize(
+    "export", [ml.MLArray.__dlpack__, ml.Buffer.__sycl_usm_array_interface__.fget]
+)
+def test_a_consumer_that_names_no_queue_finds_the_work_done(sycl, export):
+    x = ml.zeros(SIZE, dtype="f4", memory="shared")
+    array = x.to_output().get_array()
+    SyclStream(array.sycl_queue).write_slowly(array, 1)
+    export(x)
+    assert ctypes.c_float.from_address(x.ptr).value == 1
+
+
 def test_the_producer_does_not_run_ahead_of_us(ours, other):
     array = other.zeros()
     x = ml.MLArray(other.bare(array))
@@ -171,14 +200,35 @@ def test_download_waits_for_our_own_work(ours):
     assert np.asarray(x).sum() == SIZE
 
 
+def test_a_download_is_checked_once_it_has_arrived(ours):
+    gaps = ml.full((10, 10), np.nan, dtype="f4")
+    ml.ones((10, 10), dtype="f4").tolist()  # leaves finite values in the block that NumPy reuses
+    ours.stall()
+    with pytest.raises(ValueError, match="NaN"):
+        ml.check_array(gaps, device="cpu")
+
+
+def test_the_ring_is_not_passed_on_while_on_the_wire(accelerator, ours):
+    def upload(value):
+        return ml.MLArray(np.full(SIZE, value, "f4"), device=accelerator)
+
+    upload(0)  # pinning the ring may wait for the device
+    ours.stall()
+    with ThreadPoolExecutor(2) as pool:
+        uploads = list(pool.map(upload, (1, 2)))
+    assert [x.sum().item() for x in uploads] == [SIZE, 2 * SIZE]
+
+
 def test_the_ring_is_not_refilled_while_on_the_wire(ours):
     values = np.arange(20_000_000, dtype="i4")
+    ml.MLArray(-values)  # pinning the ring may wait for the device
     ours.stall()
     assert np.array_equal(np.asarray(ml.MLArray(values)), values)
 
 
 def test_host_memory_is_free_when_an_upload_returns(ours):
-    values = np.ones(1000)
+    # Pinned, since CUDA itself would set pageable data aside before it returned.
+    values = ml.ones(1000, memory="pinned").to_output("numpy", copy=False)
     ours.stall()
     x = ml.MLArray(values)
     values[...] = 0
@@ -244,7 +294,7 @@ class Ledger:
     forked = False
 
     def __init__(self):
-        self.waits = []
+        self.waits, self.done = [], threading.Event()
 
     def activate(self):
         return threading.Lock()
@@ -257,6 +307,12 @@ class Ledger:
 
     def synchronize(self):
         self.waits.append("host after all")
+
+    def is_idle(self, stream):
+        return False
+
+    def finish(self, event):
+        assert self.done.wait(30)
 
 
 def test_a_block_is_freed_after_every_stream_that_used_it():
@@ -279,3 +335,15 @@ def test_one_stream_needs_no_waits_and_an_unknown_one_needs_all():
         allocation.release("home")
         del allocation
         assert device.waits == expected
+
+
+def test_a_foreign_array_is_held_while_a_stream_is_busy():
+    device, array, dropped = Ledger(), np.ones(1), threading.Event()
+    weakref.finalize(array, dropped.set)
+    allocation = Allocation(device, array, "theirs", foreign=True)
+    allocation.acquire("ours")
+    allocation.release("ours")
+    del array, allocation
+    assert not dropped.wait(0.1)
+    device.done.set()
+    assert dropped.wait(30)

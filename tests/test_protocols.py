@@ -160,7 +160,7 @@ def test_reversed_array_to_torch(torch):
 
 
 def test_torch_views_are_resolved(torch, device):
-    place = str(device) if device.kind == "cuda" else "cpu"
+    place = str(device) if device.kind == "cuda" and torch.cuda.is_available() else "cpu"
     z = torch.tensor([1 + 2j], device=place)
     assert ml.MLArray(z.conj()).tolist() == [1 - 2j]
     assert ml.MLArray(z.conj().imag).tolist() == [-2]
@@ -225,3 +225,22 @@ def test_sycl_output_joins_the_callers_queue(sycl):
     assert_same(
         ((ml.MLArray(theirs) + 1).to_output(like=theirs) - theirs).asnumpy(), np.ones((2, 3))
     )
+
+
+def test_sycl_sub_device_has_its_own_context(sycl):
+    import dpctl
+    import dpnp
+
+    x = ml.MLArray(MATRIX)
+    try:
+        queue = dpctl.SyclQueue(x.to_output().sycl_device.create_sub_devices(partition=1)[0])
+    except dpctl.SyclSubDeviceCreationError:
+        pytest.skip("the device cannot be partitioned")
+    theirs = dpnp.ones(3, sycl_queue=queue)
+    with pytest.raises(ValueError, match="another SYCL context"):
+        ml.MLArray(theirs)
+    assert_same((x[1].to_output(like=theirs) + theirs).asnumpy(), MATRIX[1] + 1)
+    for stream, error in ((queue, ValueError), (5, TypeError)):
+        with pytest.raises(error, match="[Qq]ueue"):
+            x.__dlpack__(stream=stream)
+    assert_same(x + 1, MATRIX + 1)  # the refusals left it usable

@@ -33,10 +33,24 @@ __device__ inline Half to_half(double d) {
     asm("cvt.rn.f16.f64 %0, %1;" : "=h"(h.bits) : "d"(d));
     return h;
 }
+// CuPy forces -ftz=true, so plain conversions and comparisons take a subnormal float for zero.
+__device__ inline double exact(float f) {
+    double d;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(d) : "f"(f));
+    return d;
+}
+__device__ inline float to_float(double d) {
+    float f;
+    asm("cvt.rn.f32.f64 %0, %1;" : "=f"(f) : "d"(d));
+    return f;
+}
 #else
+inline double exact(float f) { return f; }
+inline float to_float(double d) { return float(d); }
 inline float widen(Half h) { return __builtin_bit_cast(_Float16, h); }
 inline Half to_half(double d) { return __builtin_bit_cast(Half, _Float16(d)); }
 #endif
+template <class T> __device__ T exact(T x) { return x; }
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
@@ -52,7 +66,7 @@ template <class T> __device__ auto real(T x) {
 
 template <class T> __device__ auto imag(T x) {
     if constexpr (is_complex<T>) return x.im;
-    else return 0.0f;
+    else return 0;
 }
 
 template <class T> __device__ bool is_infinite(T x) {
@@ -62,10 +76,14 @@ template <class T> __device__ bool is_infinite(T x) {
 
 template <class T, class S> __device__ T cast(S x) {
     if constexpr (same<T, S>) return x;
-    else if constexpr (same<T, bool>) return real(x) != 0 || imag(x) != 0;
-    else if constexpr (same<T, Half>) return to_half(double(real(x)));
-    else if constexpr (is_complex<T>) return {decltype(T::re)(real(x)), decltype(T::re)(imag(x))};
-    else return T(real(x));
+    else if constexpr (same<T, bool>) return exact(real(x)) != 0 || exact(imag(x)) != 0;
+    else if constexpr (is_complex<T>)
+        return {cast<decltype(T::re)>(real(x)), cast<decltype(T::re)>(imag(x))};
+    else if constexpr (is_complex<S> || same<S, Half>) return cast<T>(real(x));
+    else if constexpr (same<T, Half>) return to_half(double(exact(x)));
+    else if constexpr (same<T, float> && same<S, double>) return to_float(x);
+    else if constexpr (same<T, double>) return T(exact(x));
+    else return T(x);
 }
 
 // Whether the integer type T holds the real number x.
@@ -88,10 +106,10 @@ template <class T, class S> __device__ bool obeys(T result, S x, int rules) {
     auto im = imag(x);
     if ((rules & NO_NAN) && (re != re || im != im)) return false;
     if ((rules & NO_INFINITY) && (is_infinite(re) || is_infinite(im))) return false;
-    if ((rules & NO_NEGATIVE) && double(re) < 0) return false;
+    if ((rules & NO_NEGATIVE) && double(exact(re)) < 0) return false;
     if (!(rules & EXACT)) return true;
-    if (!is_complex<T> && im != 0) return false;
-    if constexpr (is_integer<T>) return holds<T>(re);
+    if (!is_complex<T> && exact(im) != 0) return false;
+    if constexpr (is_integer<T>) return holds<T>(exact(re));
     else return is_infinite(real(result)) == is_infinite(re) &&
                 is_infinite(imag(result)) == is_infinite(im);
 }

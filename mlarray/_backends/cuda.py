@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 import rmm
 from cuda.bindings.runtime import cudaMemPool_t
@@ -27,11 +28,17 @@ _KINDS: dict[int, MemoryKind] = {
     runtime.memoryTypeManaged: "shared",
     runtime.memoryTypeHost: "pinned",
 }
+_NO_DEVICE = 100  # cudaErrorNoDevice
 _POOL_SHARE = 8  # the pool caches up to an eighth of the device's memory
 
 
 def device_count() -> int:
-    return int(runtime.getDeviceCount())
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        if error.status != _NO_DEVICE:
+            raise
+        return 0
 
 
 def current_index() -> int:
@@ -44,7 +51,10 @@ def create(index: int) -> "CudaBackend":
 
 def index_at(address: int) -> int:
     """Return the index of the device that holds `address`. Null belongs to the current one."""
-    return int(cupy.cuda.UnownedMemory(address, 0, None).device_id) if address else current_index()
+    index = cupy.cuda.UnownedMemory(address, 0, None).device_id if address else current_index()
+    if index < 0:
+        raise ValueError(f"The CUDA interface points to {address:#x}, which is not CUDA's memory.")
+    return int(index)
 
 
 class _Memory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
@@ -65,16 +75,23 @@ class _ForeignStream:
         return 0, self.handle
 
 
+# CuPy can be set to read the null handle as the per-thread stream, but never this one.
+_NAMED_LEGACY = cupy.cuda.Stream.from_external(_ForeignStream(runtime.streamLegacy, None))
+
+
 @cache
-def _module(name: str) -> Any:
-    """Return the module of one instantiation. CuPy compiles and loads it for each device."""
+def _kernel(name: str) -> Any:
+    """Return one instantiation. CuPy compiles and loads it for each device."""
     code = cuda_kernel.source_code()
-    return cupy.RawModule(code=code, options=("-std=c++17",), name_expressions=[name])
+    module = cupy.RawModule(code=code, options=("-std=c++17",), name_expressions=[name])
+    return module.get_function(name)
 
 
 class CudaBackend(AsyncBackend):
     library = cupy
     array_type = cupy.ndarray
+    default_stream = _LEGACY
+    """Where Numba and cuDF work, whichever stream is current in CuPy."""
 
     def __init__(self, index: int) -> None:
         self.device = Device(f"cuda:{index}")
@@ -94,6 +111,11 @@ class CudaBackend(AsyncBackend):
             name = runtime.getDeviceProperties(self._index)["name"].decode()
             return f"{name}, allocated by RMM's {type(self._resource('device')).__name__}"
 
+    def function(self, name: str) -> Callable[..., Any]:
+        found = super().function(name)
+        # By default CuPy returns garbage for a singular matrix, where NumPy raises.
+        return cupyx.errstate(linalg="raise")(found) if name.startswith("linalg.") else found
+
     def takes_out(self, function: Callable[..., Any]) -> bool:
         return isinstance(function, cupy.ufunc)
 
@@ -102,11 +124,15 @@ class CudaBackend(AsyncBackend):
         if self.forked:
             raise fork_error("cuda")
         with cupy.cuda.Device(self._index), cupy.cuda.using_allocator(self._malloc):
-            if cupy.cuda.get_current_stream().ptr != runtime.streamPerThread:
+            stream = cupy.cuda.get_current_stream()
+            if stream.ptr != runtime.streamPerThread:
                 yield
-            else:
-                with _LEGACY:  # see current_stream
-                    yield
+                return
+            _NAMED_LEGACY.use()  # see current_stream; `with` would undo a caller's own use()
+            try:
+                yield
+            finally:
+                stream.use()
 
     def synchronize(self) -> None:
         runtime.deviceSynchronize()
@@ -126,10 +152,16 @@ class CudaBackend(AsyncBackend):
         runtime.memPoolSetAttribute(handle, runtime.cudaMemPoolAttrReleaseThreshold, threshold)
         return handle, rmm.mr.CudaAsyncViewMemoryResource(cudaMemPool_t(handle))
 
+    @cached_property
+    def _has_pools(self) -> bool:
+        """False on some virtual GPUs."""
+        supported = runtime.cudaDevAttrMemoryPoolsSupported
+        return bool(runtime.deviceGetAttribute(supported, self._index))
+
     def _programs_resource(self) -> Any:
-        """Return the resource that the program set, or None if it is still RMM's slow default."""
+        """Return the program's resource, or None where our pool stands in for RMM's default."""
         resource = rmm.mr.get_per_device_resource(self._index)
-        return None if type(resource) is rmm.mr.CudaMemoryResource else resource
+        return None if type(resource) is rmm.mr.CudaMemoryResource and self._has_pools else resource
 
     def _resource(self, memory: MemoryKind) -> Any:
         if memory == "shared":
@@ -153,7 +185,10 @@ class CudaBackend(AsyncBackend):
     def restride(
         self, array: Native, shape: Shape, dtype: DType, strides: Shape, offset: int = 0
     ) -> Native:
-        return cupy.ndarray(shape, dtype, array.data + offset if offset else array.data, strides)
+        start = array.data  # null for an empty array, and then CuPy allows no offset
+        return cupy.ndarray(
+            shape, dtype, start + offset if offset and start.ptr else start, strides
+        )
 
     def address(self, array: Native) -> int:
         return int(array.data.ptr)
@@ -186,7 +221,8 @@ class CudaBackend(AsyncBackend):
 
     def release_memory(self) -> None:
         self.synchronize()  # frees are queued on streams
-        runtime.memPoolTrimTo(self._pool[0], 0)
+        if self._has_pools:
+            runtime.memPoolTrimTo(self._pool[0], 0)
 
     def random_state(self, seed: int | None) -> Any:
         return cupy.random.RandomState(seed)
@@ -197,8 +233,13 @@ class CudaBackend(AsyncBackend):
         stream = cupy.cuda.get_current_stream(self._index)
         return _LEGACY if stream.ptr in _DEFAULT_HANDLES else stream
 
+    @cached_property
+    def _side_stream(self) -> Stream:
+        """Only one, since pools reuse a block soonest on the stream that freed it."""
+        return cupy.cuda.Stream(non_blocking=True)
+
     def side_stream(self) -> AbstractContextManager[Any]:
-        return cupy.cuda.Stream(non_blocking=True)  # type: ignore[no-any-return]
+        return self._side_stream  # type: ignore[no-any-return]
 
     def stream_at(self, handle: int | None, exporter: object) -> Stream:
         """Return the stream that a CUDA Array Interface names."""
@@ -237,7 +278,7 @@ class CudaBackend(AsyncBackend):
             source.shape, like.dtype, like.strides, source.dtype, source.strides
         )
         failed = cupy.zeros((), np.int32) if rules else None
-        _module(launch.name).get_function(launch.name)(
+        _kernel(launch.name)(
             (launch.blocks,),
             (cuda_kernel.THREADS,),
             (target, source, launch.plan, np.int32(rules), failed),

@@ -214,8 +214,8 @@ class SyclBackend(AsyncBackend):
         """Return another queue, having checked that we can use its memory."""
         if queue.sycl_context != self.queue.sycl_context:
             raise ValueError(
-                f"The array belongs to another SYCL context than {self.device}, so its memory "
-                "cannot be shared. Move it to the root device first, with its to_device method."
+                f"The queue belongs to another SYCL context than {self.device}, so they cannot "
+                "share memory. Use a queue of the root device, or copy the data with asnumpy."
             )
         return queue
 
@@ -229,13 +229,17 @@ class SyclBackend(AsyncBackend):
         return self.queue
 
     def from_capsule(self, capsule: object) -> Native:
-        self.synchronize()  # the producer put a barrier on the queue, which dpnp would not heed
+        self.synchronize()  # the producer put a barrier on the queue, which `record` cannot see
         return self.adopt(dpnp.tensor._dlpack.from_dlpack_capsule(capsule))[0]
 
     def to_capsule(self, array: Native, stream: Any, max_version: tuple[int, int] | None) -> Any:
-        # A barrier on the consumer's queue would not hold back work that names its own events.
+        # dpnp orders nothing for a consumer that names no queue.
         self.finish(self.record(self.queue))
         return array.__dlpack__(stream=stream, max_version=max_version)
 
     def consumer_stream(self, stream: Any) -> Stream | None:
-        return self.queue if stream is None else stream
+        if stream is None:
+            return self.queue
+        if not isinstance(stream, dpctl.SyclQueue):
+            raise TypeError(f"stream must be a dpctl.SyclQueue, not {type(stream).__name__}.")
+        return self.joined(stream)

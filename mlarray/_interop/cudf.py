@@ -7,14 +7,14 @@ import numpy as np
 
 from mlarray._backends.base import Backend
 from mlarray._convert.cast import Array
-from mlarray._convert.engine import Fresh
+from mlarray._convert.engine import Fresh, execute
 from mlarray._device import backend_of
 from mlarray._dtypes import FLOAT64, DType, holder_of, with_missing
 from mlarray._interop.columns import subject
-from mlarray._interop.devices import Cupy
+from mlarray._interop.devices import Cupy, share_default_stream
 from mlarray._interop.library import Dressing, imported
 from mlarray._layout import Shape
-from mlarray._view import View, Working, allocate
+from mlarray._view import View, allocate
 
 
 class Cudf(Cupy):
@@ -32,18 +32,23 @@ class Cudf(Cupy):
         if any(series.null_count for _, series in columns):
             held = with_missing(held)
         elif is_series and columns[0][1] is data:
-            return super().read(data.to_cupy(copy=False), dtype).frozen()
+            return self._column(data).frozen()
 
         def fill() -> View:
-            backend = self.backend_of(data)
-            matrix = allocate(backend, (len(data), len(columns)), held, (1, 0))
-            with Working(backend, matrix):
-                for place, (_, series) in enumerate(columns):
-                    gaps = {"na_value": np.nan} if series.null_count else {}
-                    matrix.array[:, place] = series.astype(held).to_cupy(**gaps)
+            matrix = allocate(self.backend_of(data), (len(data), len(columns)), held, (1, 0))
+            for place, (_, series) in enumerate(columns):
+                column = self._column(series.astype(held) if series.null_count else series)
+                execute(matrix.derive(matrix.array[:, place]), column, 0)
             return matrix.derive(matrix.array[:, 0]) if is_series else matrix
 
         return Fresh.made_by(fill, "columns to one array")
+
+    def _column(self, series: Any) -> View:
+        """View a series. One with nulls must be floating."""
+        gaps = {"na_value": np.nan} if series.null_count else {}
+        view = super().read(series.to_cupy(copy=False, **gaps), None)
+        share_default_stream(view)
+        return view
 
     def columns(self, data: Any) -> Sequence[object] | None:
         return list(data.columns) if data.ndim == 2 else None
@@ -62,8 +67,8 @@ class Cudf(Cupy):
         return len(shape) in (1, 2) and dtype.char not in "eFD"
 
     def write(self, view: View, dressing: Dressing) -> Any:
+        share_default_stream(view)
         cudf, array = imported("cudf"), super().write(view, dressing)
-        view.backend.device.synchronize()  # cuDF works on its own stream
         if array.ndim == 2:
             return cudf.DataFrame(array, dressing.index, dressing.columns, nan_as_null=False)
         name = None if dressing.columns is None else dressing.columns[0]

@@ -6,9 +6,16 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._device import backend_at, backend_of
 from mlarray._interop import interfaces
-from mlarray._interop.library import READ_ONLY, Dressing, Library, imported
+from mlarray._interop.library import READ_ONLY, Dressing, Library, imported, strides_objection
 from mlarray._interop.memory import usable
 from mlarray._view import View, foreign_view
+
+
+def share_default_stream(view: View) -> None:
+    """Note that a library will use `view` on CUDA's default stream, whichever is current."""
+    backend: Any = view.backend
+    assert view.allocation is not None
+    view.allocation.share(backend.default_stream)
 
 
 class _DeviceLibrary(Library):
@@ -57,7 +64,8 @@ class Dpnp(_DeviceLibrary):
             return array
         if like.sycl_queue != array.sycl_queue:  # dpnp mixes only arrays of one queue
             assert view.allocation is not None
-            view.allocation.share(like.sycl_queue)
+            if like.sycl_context == array.sycl_context:  # otherwise it is copied
+                view.allocation.share(like.sycl_queue)
             view.backend.synchronize()
             array = array.to_device(like.sycl_queue)
         return array if isinstance(like, view.backend.array_type) else array.get_array()
@@ -75,7 +83,9 @@ class Numba(_DeviceLibrary):
     types = ("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase",)
 
     def read(self, data: Any, dtype: Any) -> View:
-        return interfaces.read_cuda(data, data.__cuda_array_interface__)
+        # Its interface calls a broadcast array contiguous.
+        interface = {**data.__cuda_array_interface__, "strides": data.strides}
+        return interfaces.read_cuda(data, interface)
 
     def backend_of(self, data: Any) -> Backend:
         return self.read(data, None).backend
@@ -84,11 +94,12 @@ class Numba(_DeviceLibrary):
         return backend if backend.device.kind == "cuda" else HOST
 
     def objection(self, view: View) -> str:
-        return "" if view.backend is HOST else super().objection(view)
+        return "" if view.backend is HOST else super().objection(view) or strides_objection(view)
 
     def write(self, view: View, dressing: Dressing) -> Any:
         if view.backend is HOST:
             return view.array.view()
         cuda = imported("numba.cuda")
+        share_default_stream(view)
         with view.backend.activate():
             return cuda.from_cuda_array_interface(interfaces.write_cuda(view), owner=view)

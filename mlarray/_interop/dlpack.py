@@ -14,7 +14,14 @@ from mlarray._interop.memory import usable
 from mlarray._view import View, Working, foreign_view, host_view
 
 _KINDS = {1: "cpu", 3: "cpu", 2: "cuda", 13: "cuda", 14: "sycl"}  # 3 is pinned, 13 managed
+_CUDA = 2
 _READ_ONLY_FLAG, _COPIED_FLAG = 1, 2
+
+
+class _Tensor(ctypes.Structure):
+    """The start of ``DLTensor``, and so of a legacy ``DLManagedTensor``."""
+
+    _fields_ = (("data", ctypes.c_void_p), ("device_type", ctypes.c_int32))
 
 
 class _Header(ctypes.Structure):
@@ -25,6 +32,7 @@ class _Header(ctypes.Structure):
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
     )
 
 
@@ -39,6 +47,11 @@ def _header(capsule: object) -> _Header | None:
         return _Header.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
     except ValueError:
         return None
+
+
+def _tensor(capsule: object) -> Any:
+    header = _header(capsule)
+    return header.tensor if header else _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
 
 
 def _backend_at(device: tuple[int, int]) -> Backend:
@@ -65,6 +78,10 @@ def read(producer: Any) -> View:
 
 
 def device_of(view: View) -> tuple[int, int]:
+    # Managed memory goes as plain CUDA memory. Under its own code torch and JAX refuse it, and
+    # NumPy reads it without waiting. A program's RMM resource can make all memory managed.
+    if view.backend.device.kind == "cuda":
+        return _CUDA, view.backend.device.index
     code, index = view.array.__dlpack_device__()
     return int(code), int(index)
 
@@ -90,6 +107,7 @@ def write(
             exported.allocation.share(backend.consumer_stream(stream))
             held = exported.holding(exported.allocation).array
             capsule = backend.to_capsule(held, stream, max_version)
+        _tensor(capsule).device_type = device_of(exported)[0]
     if exported is not view and (header := _header(capsule)) is not None:
         header.flags |= _COPIED_FLAG
     return capsule

@@ -40,8 +40,8 @@ class Jax(Library):
         return backend if on_gpu else HOST
 
     def objection(self, view: View) -> str:
-        if view.backend.memory_kind(view.array) != "device":
-            return "JAX takes only device memory"
+        if view.backend.memory_kind(view.array) == "pinned":
+            return "JAX takes no pinned memory"
         if view.address % 64:
             return "JAX needs 64-byte alignment"
         return READ_ONLY if view.readonly else ""

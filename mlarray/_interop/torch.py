@@ -54,13 +54,14 @@ class Torch(Library):
         return backend if on_gpu else HOST
 
     def objection(self, view: View) -> str:
-        if view.backend.memory_kind(view.array) != "device":
-            return "torch takes only device memory"
+        if view.backend.memory_kind(view.array) == "pinned":
+            return "torch takes no pinned memory as a CUDA tensor"
         return READ_ONLY if view.readonly else strides_objection(view)
 
     def write(self, view: View, dressing: Dressing) -> Any:
         torch = imported("torch")
         if view.backend is not HOST:
+            _share_stream(view)
             return torch.from_dlpack(dlpack.Producer(view))
         tensor = torch.from_numpy(view.array)
         like = dressing.like
@@ -76,4 +77,13 @@ def _read_plain(tensor: Any, owner: object) -> View:
         return host_view(tensor.numpy(), owner)
     view = dlpack.read(tensor)  # its CUDA interface names no stream
     view.owner = owner
+    _share_stream(view)
     return view
+
+
+def _share_stream(view: View) -> None:
+    """Keep torch's current stream in order with ours. DLPack orders them only once."""
+    backend: Any = view.backend
+    stream = imported("torch").cuda.current_stream(backend.device.index)
+    assert view.allocation is not None
+    view.allocation.share(backend.stream_at(stream.cuda_stream, stream))
