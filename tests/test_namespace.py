@@ -25,7 +25,7 @@ def standard_names():
                 yield pytest.param(ours, theirs, name, id=f"{ours.__name__}.{name}")
 
 
-@pytest.mark.parametrize(("ours", "theirs", "name"), list(standard_names()))
+@pytest.mark.parametrize(("ours", "theirs", "name"), list(list(standard_names())))
 def test_signatures_extend_the_standards(ours, theirs, name):
     function, model = getattr(ours, name), getattr(theirs, name)
     if not inspect.isfunction(model):
@@ -90,7 +90,7 @@ CALLS = """
     xp.moveaxis(m[None], 0, 2); xp.permute_dims(m, (1, 0)); xp.repeat(m, 2, axis=0); xp.tril(m)
     xp.squeeze(m[:1], 0); xp.tile(m, (2,)); xp.triu(m, k=1); xp.meshgrid(m[0], m[1]); xp.diff(m)
     xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(m[0])
-    xp.isin(m, m[0])
+    xp.isin(m, m[0]); xp.isin(m, 0.5)
     xp.count_nonzero(m > 1, axis=0); xp.std(m, correction=1); xp.searchsorted(xp.sort(m[0]), m)
     xp.unique_counts(m); xp.unique_inverse(m); xp.unique_all(m)
     xp.sort(xp.unique_values(m))

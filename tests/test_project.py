@@ -84,4 +84,4 @@ def test_installs_outside_the_checkout(route, tmp_path):
         print(ml.__file__, ml.sum(ml.check_array([[1, 2]], order="F")))
     """
     path, total = run("venv/bin/python", "-I", "-c", code).split()
-    assert (path.startswith(str(tmp_path / "venv")), total) == (True, "3.")
+    assert (path.startswith(str(tmp_path / "venv")), total) == (True, "3.0")

@@ -4,6 +4,7 @@ import datetime
 import pickle
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -207,9 +208,11 @@ def test_text_and_dates_are_refused(data, found):
     assert "02139" not in str(raised.value)
 
 
-@pytest.mark.parametrize("holder", [list, lambda rows: np.array(rows, object)])
+@pytest.mark.parametrize(
+    "holder", [list, *[partial(np.array, dtype=object, order=o) for o in "CF"]]
+)
 def test_long_lists_of_floats(holder):
-    values = np.arange(6000.0).reshape(-1, 2)
+    values = np.arange(40_000.0).reshape(-1, 2)
     rows = values.tolist()
     assert_same(ml.MLArray(holder(rows)), values)
     assert_same(ml.MLArray(holder(values[:, 1].tolist())), values[:, 1])

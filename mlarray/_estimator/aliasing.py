@@ -1,6 +1,6 @@
 """Finding memory that a result or an attribute would share by accident."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -10,45 +10,43 @@ from mlarray._device import Device
 from mlarray._interop.ingest import read
 from mlarray._interop.recognise import is_array
 from mlarray._sparse.array import SparseMLArray, is_sparse, read_sparse
-from mlarray._view import View, Viewer
+from mlarray._view import View, Viewer, host_view
 
 _INERT = frozenset({bool, int, float, str, type(None), Device})
+_NESTS = (list, tuple, dict)
 
 
 def is_aliased(view: View, holders: Iterable[Any]) -> bool:
     """Say whether `view` may share memory with an array among, or listed in, `holders`."""
     array = view.array
-    on_host = view.allocation is None
-    is_new = on_host and array.base is None and view.owner is None
+    # A host array that owns its memory, as most results do, is the `base` of all views of it.
+    is_new = view.allocation is None and array.base is None and view.owner is None
     for holder in holders:
         kind = type(holder)
         if kind in _INERT:
             continue
         if kind is np.ndarray:
-            if holder.base is array if is_new else on_host and np.may_share_memory(array, holder):
-                return True
+            found = holder.base is array if is_new else view.overlaps(host_view(holder))
         elif isinstance(holder, Viewer):
-            other = holder._view.array
-            if (
-                (other is array or getattr(other, "base", None) is array)
-                if is_new
-                else view.overlaps(holder._view)
-            ):
-                return True
-        elif kind in (list, tuple, dict):
-            items = holder.values() if kind is dict else holder
-            # A list that starts with a number is data, and may be very long.
-            if type(next(iter(items), None)) not in (int, float) and is_aliased(
-                view, _arrays(items)
-            ):
-                return True
-        elif any(map(view.overlaps, _views_of(holder, view))):
+            other = holder._view
+            if is_new and other.allocation is None:
+                found = other.array is array or other.array.base is array
+            else:
+                found = view.overlaps(other)
+        elif kind in _NESTS:
+            found = is_aliased(view, _items(holder))
+        else:
+            found = any(map(view.overlaps, _views_of(holder, view)))
+        if found:
             return True
     return False
 
 
-def _arrays(items: Iterable[Any]) -> Iterator[Any]:
-    return (item for item in items if type(item) not in (list, tuple, dict))
+def _items(nest: Any) -> Iterable[Any]:
+    items = nest.values() if type(nest) is dict else nest
+    if type(next(iter(items), None)) in (int, float):  # data, which may be very long
+        return ()
+    return (item for item in items if type(item) not in _NESTS)
 
 
 def _views_of(holder: Any, view: View) -> tuple[View, ...]:

@@ -1,8 +1,7 @@
 """The `reflect` decorator."""
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
-from functools import wraps
+from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -11,6 +10,7 @@ from mlarray._array.array import MLArray
 from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import is_running, state
 from mlarray._estimator.results import FITTED_DEVICE, FITTED_KIND, Reflection, array_type_of
+from mlarray._estimator.wrappers import enclose
 from mlarray._interop.recognise import is_array
 from mlarray._sparse.array import is_sparse
 
@@ -50,9 +50,6 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
     name = getattr(function, "__name__", "")
     is_simple = name not in _FITS and "transform" not in name
 
-    def begin(args: Any, kwargs: Any) -> Any:
-        return state.set(((*state.get()[0], (args[0] if is_method else None, args, kwargs)), None))
-
     def finish(result: Any, args: Any, kwargs: Any) -> Any:
         calls, asked = state.get()
         estimator = args[0] if is_method else None
@@ -64,7 +61,7 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
             inputs += tuple(
                 kwargs[key] for key in dict.fromkeys([*parameters, *kwargs]) if key in kwargs
             )
-        holders = (*inputs, *getattr(estimator, "__dict__", _NOTHING).values())
+        holders: tuple[Any, ...] = (*inputs, *getattr(estimator, "__dict__", _NOTHING).values())
         asked = asked or getattr(estimator, "output_type", None)
         if (  # the common case, which needs no Reflection
             is_simple
@@ -84,68 +81,11 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
             setattr(estimator, FITTED_DEVICE, backend.device)
         if is_method and result is estimator:
             return result
-        may_alias = getattr(estimator, "copy", True) is False
-        return Reflection(estimator, name, data, asked, () if may_alias else holders).convert(
-            result
-        )
+        if getattr(estimator, "copy", True) is False:
+            holders = ()
+        return Reflection(estimator, name, data, asked, holders).convert(result)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        token = begin(args, kwargs)
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            state.reset(token)
-        return finish(result, args, kwargs)
-
-    async def await_call(*args: Any, **kwargs: Any) -> Any:
-        token = begin(args, kwargs)
-        try:
-            result = await function(*args, **kwargs)
-        finally:
-            state.reset(token)
-        return finish(result, args, kwargs)
-
-    def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        steps = function(*args, **kwargs)
-        resume, message = steps.send, None
-        while True:
-            token = begin(args, kwargs)
-            try:
-                result = resume(message)
-            except StopIteration as end:
-                result, resume = end.value, None
-            finally:
-                state.reset(token)
-            result = finish(result, args, kwargs)
-            if resume is None:
-                return result
-            try:
-                resume, message = steps.send, (yield result)
-            except BaseException as error:  # from throw() or close()
-                resume, message = steps.throw, error
-
-    async def await_iterate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        steps = function(*args, **kwargs)
-        resume, message = steps.asend, None
-        while True:
-            token = begin(args, kwargs)
-            try:
-                result = await resume(message)
-            except StopAsyncIteration:
-                return
-            finally:
-                state.reset(token)
-            result = finish(result, args, kwargs)
-            try:
-                resume, message = steps.asend, (yield result)
-            except BaseException as error:
-                resume, message = steps.athrow, error
-
-    if inspect.iscoroutinefunction(function):
-        return wraps(function)(await_call)
-    if inspect.isasyncgenfunction(function):
-        return wraps(function)(await_iterate)
-    return wraps(function)(iterate if inspect.isgeneratorfunction(function) else call)
+    return enclose(function, is_method, finish)
 
 
 def _is_data(value: object) -> bool:

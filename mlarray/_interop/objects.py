@@ -1,6 +1,5 @@
 """Python numbers, nested lists and object arrays."""
 
-import marshal
 import math
 import numbers
 import sys
@@ -18,14 +17,13 @@ from mlarray._convert.deferred import Masked
 from mlarray._convert.engine import Fresh, Source, convert
 from mlarray._convert.faults import BadValueError
 from mlarray._dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
+from mlarray._interop.floats import plain_floats
 from mlarray._interop.library import Library
 from mlarray._layout import MAX_DIMENSIONS, Shape
 from mlarray._view import host_view
 
 _EXACT_FLOATS = 2**53
 _LARGEST = sys.float_info.max
-_MANY = 2000
-_CELL = np.dtype([("tag", "u1"), ("value", "<f8")])
 
 
 class Objects(Library):
@@ -56,17 +54,12 @@ def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Arr
 
     Where `dtype` asks for integers, large ones reach it without passing through floats.
     """
-    if isinstance(data, np.ndarray):
-        if not data.size:
-            return np.empty(data.shape), None
-        if (
-            type(data) is np.ndarray
-            and (floats := _plain_floats(data.ravel().tolist())) is not None
-        ):
-            return floats.reshape(data.shape), None
-        data = data.tolist()
-    elif (floats := _plain_floats(data)) is not None:
+    if isinstance(data, np.ndarray) and not data.size:
+        return np.empty(data.shape), None
+    if (floats := plain_floats(data)) is not None:
         return floats, None
+    if isinstance(data, np.ndarray):
+        data = data.tolist()
     target = integer_target(dtype)
     try:
         values = stack(data)
@@ -95,33 +88,6 @@ def stack(data: Any, dtype: Any = None) -> Array:
             if not _holds_arrays(data, values):
                 return values
     return np.array(_unwrap(data), dtype)
-
-
-def _plain_floats(data: Any) -> Array | None:
-    """Return a long list, or list of rows, that holds only Python floats; else None.
-
-    `marshal` writes each float as a tag and eight bytes, three times as fast as NumPy parses it.
-    The tags prove that nothing else, such as text or a mask, was among them.
-    """
-    if type(data) is not list or not data:
-        return None
-    first = data[0]
-    is_matrix = type(first) is list
-    if type(first[0] if is_matrix and first else first) is not float:
-        return None
-    width = len(first) if is_matrix else 1
-    if len(data) * width < _MANY:
-        return None
-    row = np.dtype([("tag", "S1"), ("length", "<i4"), ("cells", _CELL, (width,))])
-    try:
-        items = np.frombuffer(marshal.dumps(data, 2), row if is_matrix else _CELL, offset=5)
-    except ValueError:
-        return None
-    cells = items["cells"] if is_matrix else items
-    is_even = not is_matrix or ((items["tag"] == b"[") & (items["length"] == width)).all()
-    if len(items) == len(data) and is_even and (cells["tag"] == ord("g")).all():
-        return cells["value"].astype(FLOAT64)
-    return None
 
 
 def _parse_cells(

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 from mlarray._array.array import MLArray, wrap
 from mlarray._namespace.creation import as_mlarray
 from mlarray._namespace.delegation import Operand, delegated
@@ -23,9 +25,11 @@ def sort(
     """Return a sorted copy."""
 
 
-@delegated
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> MLArray:
     """Return whether each element of `x1` is in `x2`."""
+    # CuPy takes no Python floats here.
+    operands = [np.asarray(x) if type(x) in (float, complex) else x for x in (x1, x2)]
+    return run(wrap, "isin", operands, {"invert": invert}, 2)  # type: ignore[no-any-return]
 
 
 @delegated

@@ -1,0 +1,49 @@
+"""A fast route for long lists and object arrays that hold only Python floats.
+
+`marshal` writes each float as a tag and eight bytes, faster than NumPy parses it. The tags prove
+that nothing else, such as text or a mask, was among them.
+"""
+
+import marshal
+from typing import Any
+
+import numpy as np
+
+from mlarray._convert.cast import Array
+
+_FEW = 2000
+_RUN = 1 << 14  # values written at a time, which stay in cache
+_HEADER = [("tag", "u1"), ("length", "<i4")]
+_CELL = np.dtype([("tag", "u1"), ("value", "<f8")])
+
+
+def plain_floats(data: Any) -> Array | None:
+    """Return a list, a list of rows or an object array as float64, or None if it is not one."""
+    if type(data) is np.ndarray:
+        if data.flags.f_contiguous and not data.flags.c_contiguous:
+            return None if (turned := plain_floats(data.T)) is None else turned.T
+        items, shape = data.reshape(-1), data.shape
+    elif type(data) is list and data:
+        items, shape = data, (len(data), len(data[0])) if type(data[0]) is list else (len(data),)
+    else:
+        return None
+    has_rows = type(items) is list and len(shape) == 2
+    width = shape[1] if has_rows else 1
+    if len(items) * width < _FEW or type(items[0][0] if has_rows else items[0]) is not float:
+        return None
+    result = np.empty((len(items), width))
+    item = np.dtype([*_HEADER * has_rows, ("cells", _CELL, (width,))])
+    step = max(1, _RUN // width)
+    for start in range(0, len(items), step):
+        run = items[start : start + step]
+        try:
+            written = marshal.dumps(run if type(run) is list else run.tolist(), 2)
+            parsed = np.frombuffer(written, item, offset=np.dtype(_HEADER).itemsize)
+        except ValueError:
+            return None
+        if len(parsed) != len(run) or (parsed["cells"]["tag"] != ord("g")).any():
+            return None
+        if has_rows and ((parsed["tag"] != ord("[")) | (parsed["length"] != width)).any():
+            return None
+        result[start : start + step] = parsed["cells"]["value"]
+    return result.reshape(shape)
