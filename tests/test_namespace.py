@@ -25,7 +25,7 @@ def standard_names():
                 yield pytest.param(ours, theirs, name, id=f"{ours.__name__}.{name}")
 
 
-@pytest.mark.parametrize(("ours", "theirs", "name"), list(list(standard_names())))
+@pytest.mark.parametrize(("ours", "theirs", "name"), list(standard_names()))
 def test_signatures_extend_the_standards(ours, theirs, name):
     function, model = getattr(ours, name), getattr(theirs, name)
     if not inspect.isfunction(model):

@@ -208,9 +208,7 @@ def test_text_and_dates_are_refused(data, found):
     assert "02139" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    "holder", [list, *[partial(np.array, dtype=object, order=o) for o in "CF"]]
-)
+@pytest.mark.parametrize("holder", [list, *[partial(np.array, dtype="O", order=o) for o in "CF"]])
 def test_long_lists_of_floats(holder):
     values = np.arange(40_000.0).reshape(-1, 2)
     rows = values.tolist()

@@ -22,8 +22,7 @@ def is_aliased(view: View, holders: Iterable[Any]) -> bool:
     # A host array that owns its memory, as most results do, is the `base` of all views of it.
     is_new = view.allocation is None and array.base is None and view.owner is None
     for holder in holders:
-        kind = type(holder)
-        if kind in _INERT:
+        if (kind := type(holder)) in _INERT:
             continue
         if kind is np.ndarray:
             found = holder.base is array if is_new else view.overlaps(host_view(holder))

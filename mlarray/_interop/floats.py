@@ -19,6 +19,7 @@ _CELL = np.dtype([("tag", "u1"), ("value", "<f8")])
 
 def plain_floats(data: Any) -> Array | None:
     """Return a list, a list of rows or an object array as float64, or None if it is not one."""
+    items: Any
     if type(data) is np.ndarray:
         if data.flags.f_contiguous and not data.flags.c_contiguous:
             return None if (turned := plain_floats(data.T)) is None else turned.T
