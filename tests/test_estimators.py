@@ -82,7 +82,8 @@ COMPOSITIONS = {
     "calibration": (
         "wine",
         "predict_proba",
-        lambda ridge, bayes, scale: CalibratedClassifierCV(bayes),
+        # Smoothed, since the logit of a probability near 1 would magnify its last bit.
+        lambda ridge, bayes, scale: CalibratedClassifierCV(bayes.set_params(var_smoothing=0.1)),
     ),
     "one-vs-rest": (
         "wine",
