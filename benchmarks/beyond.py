@@ -1,9 +1,11 @@
 """Pickles, dask workers, streamed batches and stencils."""
 
+import os
 import pickle
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import distributed
 import numba
@@ -29,7 +31,10 @@ def storage():
             lambda: out_of_band(x),
             NumPy=lambda: out_of_band(array),
         )
-    with distributed.Client(n_workers=2, host="127.0.0.1", dashboard_address=None) as client:
+    with (
+        mock.patch.dict(os.environ),  # dask sets OMP_NUM_THREADS=1 here too, for good
+        distributed.Client(n_workers=2, host="127.0.0.1", dashboard_address=None) as client,
+    ):
         first, second = client.scheduler_info()["workers"]
 
         def transfer(ones):

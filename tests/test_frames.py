@@ -233,6 +233,18 @@ def test_vectors_beside_plain_columns(frame):
         ml.MLArray(frame(pa.table({"v": [[1, 2], [3]]})))
 
 
+@frames
+def test_wide_frames(frame):
+    values = np.arange(900.0).reshape(3, 300)
+    columns = {str(place): pa.array(column) for place, column in enumerate(values.T)}
+    columns["290"], values[1, 290] = pa.array([290, None, 890]), NAN
+    assert_same(ml.MLArray(frame(pa.table(columns)), order="C"), values)
+    assert_same(list(ml.iter_batches(frame(pa.table(columns)), 2))[1], values[2:])
+    columns["200"] = pa.array([np.inf] * 3)
+    with pytest.raises(ValueError, match="infinity at row 0, column '200'"):
+        ml.check_array(frame(pa.table(columns)))
+
+
 def test_records_dicts_streams_and_odd_names():
     expected = [[1, 2.5], [3, 4.5]]
     data = {"a": [1, 3], "b": np.array([2.5, 4.5])}

@@ -89,6 +89,8 @@ def _cast_exactly(target: Array, source: Array) -> bool:
         return bool(
             (least >= low or source.min() >= low) and (most <= high or source.max() <= high)
         )
+    if kind == "b":  # NumPy compares floats with booleans slowly
+        return bool(np.count_nonzero(source == 1) == np.count_nonzero(target))
     # Some processors saturate, and the largest 64-bit integer equals the float just past it.
     if target.itemsize == 8 and float(source.max()) >= high + 1:
         return False

@@ -1,8 +1,8 @@
 """polars frames and series. Reading them needs no pyarrow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -26,7 +26,8 @@ from mlarray._interop.columns import (
 )
 from mlarray._interop.library import Dressing, imported
 
-_LONG = 1 << 16
+_SHORT, _LONG = 1 << 12, 1 << 16  # rows
+_BLOCK = 128  # columns
 
 
 class Polars(Frames):
@@ -45,11 +46,7 @@ class Polars(Frames):
         if len(kinds) == 1 and kinds <= _primitives().keys():
             with suppress(RuntimeError):  # the columns are not adjacent in memory
                 return shared(data.to_numpy(allow_copy=False), data)
-        columns = [
-            _column([name], series, dtype, kind)
-            for name, series, kind in zip(data.columns, data.get_columns(), dtypes)
-        ]
-        return gather(columns, data.height, data)
+        return gather(list(_columns(data, dtypes, dtype)), data.height, data)
 
     def column(self, names: Names, series: Any, dtype: Any) -> Column:
         return _column(names, series, dtype)
@@ -94,8 +91,26 @@ def _primitives() -> dict[type, DType]:
     return {type(pl.Series(np.zeros(0, dtype)).dtype): dtype for dtype in reversed(dtypes)}
 
 
-def _column(names: Names, series: Any, dtype: Any, kind: Any = None) -> Column:
-    kind = series.dtype if kind is None else kind
+def _columns(frame: Any, kinds: list[Any], dtype: Any) -> Iterator[Column]:
+    """Describe a frame's columns. Short, plain ones go by blocks: each call costs microseconds."""
+    names, series, height = frame.columns, frame.get_columns(), frame.height
+    for start in range(0, len(names), _BLOCK):
+        cut = slice(start, start + _BLOCK)
+        types = set(map(type, kinds[cut]))
+        held = _primitives().get(types.pop()) if len(types) == 1 else None
+        if held is None or not 0 < height <= _SHORT or any(one.has_nulls() for one in series[cut]):
+            yield from (_column([name], one, dtype) for name, one in zip(names[cut], series[cut]))
+        else:
+            read = partial(_read_block, imported("polars").DataFrame(series[cut]))
+            yield Column(names[cut], held, [Chunk(height, read)], False, len(names[cut]))
+
+
+def _read_block(block: Any, rows: slice) -> tuple[Array, None]:
+    return (block if rows.stop - rows.start == block.height else block[rows]).to_numpy(), None
+
+
+def _column(names: Names, series: Any, dtype: Any) -> Column:
+    kind = series.dtype
     held = _primitives().get(type(kind))
     if held is not None:
         if held.kind == "b" or series.has_nulls():
