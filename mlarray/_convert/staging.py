@@ -8,7 +8,7 @@ finished with host memory when they return.
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -112,18 +112,12 @@ def _open_link(view: View, dtype: DType, axes: Sequence[int]) -> Iterator[_Link]
 
 @contextmanager
 def _host_blocks(link: _Link, nbytes: int) -> Iterator[list[Array]]:
-    if nbytes <= DIRECT_BYTES:
-        blocks = [np.empty(nbytes, np.uint8)]
+    ring, is_small = ring_of(link.backend), nbytes <= DIRECT_BYTES
+    with nullcontext() if is_small else ring.lock:
+        blocks = [np.empty(nbytes, np.uint8)] if is_small else ring.borrow(nbytes)
         try:
             yield blocks
-        finally:
-            link.backend.finish(link.mark())
-        return
-    ring = ring_of(link.backend)
-    with ring.lock:
-        try:
-            yield ring.borrow(nbytes)
-        finally:
+        finally:  # before the blocks are freed, or lent to another transfer
             link.backend.finish(link.mark())
 
 

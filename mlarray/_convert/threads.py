@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DEFAULT_LIMIT = 16  # beyond this, threads queue for the GIL and for memory
+_DEFAULT_LIMIT = 16  # threads take turns at the GIL between tiles, so cannot scale without end
 _BYTES_PER_THREAD = 1 << 20  # less work than this does not repay waking a thread
 
 
