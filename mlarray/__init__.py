@@ -7,16 +7,15 @@ from types import ModuleType
 from mlarray import fft, linalg, random
 from mlarray._array.array import MLArray
 from mlarray._array.buffer import Buffer
-from mlarray._batches import iter_batches
+from mlarray._batches.iteration import iter_batches
 from mlarray._convert.trace import trace_copies
-from mlarray._device import Device, default_device, devices, per_device, using_device
+from mlarray._core.device import Device, default_device, devices, per_device, using_device
 from mlarray._estimator.attributes import ReflectedAttribute
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.context import using_output_type
 from mlarray._estimator.labels import Labels
 from mlarray._estimator.reflection import reflect
 from mlarray._estimator.validation import validate_data
-from mlarray._memory import memory_info, release_memory
 from mlarray._namespace.creation import (
     arange,
     asarray,
@@ -183,7 +182,8 @@ from mlarray._namespace.searching import (
     unique_inverse,
     unique_values,
 )
-from mlarray._sparse.array import SparseMLArray
+from mlarray._namespace.usage import memory_info, release_memory
+from mlarray._sparse.matrix import SparseMLArray
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -5,7 +5,7 @@ import numpy as np
 import mlarray
 from mlarray._backends.registry import probe
 from mlarray._convert.threads import thread_count
-from mlarray._device import KINDS, backend_of
+from mlarray._core.device import KINDS, backend_of
 
 
 def main() -> None:

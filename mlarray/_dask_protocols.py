@@ -9,7 +9,7 @@ from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserial
 from mlarray._array.array import MLArray
 from mlarray._array.buffer import Buffer
 from mlarray._operations.serialization import on_host
-from mlarray._sparse.array import SparseMLArray
+from mlarray._sparse.matrix import SparseMLArray
 
 
 def _to_host(value: Any) -> tuple[dict[str, Any], list[memoryview]]:

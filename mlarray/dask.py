@@ -10,10 +10,10 @@ import numpy as np
 from mlarray import _dask_protocols  # noqa: F401
 from mlarray._array.array import MLArray
 from mlarray._convert.faults import BadValueError
-from mlarray._device import DeviceLike
-from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose, holder_of, with_missing
+from mlarray._core.device import DeviceLike
+from mlarray._core.dtypes import FLOAT64, DType, DTypeRequest, choose, holder_of, with_missing
+from mlarray._core.layout import ORDERS, check_order
 from mlarray._interop.output import library_named
-from mlarray._layout import ORDERS, check_order
 from mlarray._namespace.creation import as_mlarray
 
 __all__ = ["asarray", "to_output"]

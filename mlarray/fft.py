@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import DTypeLike
 
 from mlarray._array.array import MLArray
-from mlarray._device import DeviceLike
+from mlarray._core.device import DeviceLike
 from mlarray._namespace.creation import generate
 from mlarray._namespace.delegation import delegated
 

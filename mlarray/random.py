@@ -22,11 +22,11 @@ from numpy.typing import DTypeLike
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
-from mlarray._device import DeviceLike, backend_of, default_backend, per_device
-from mlarray._dtypes import BYTE, FLOAT64, DType, choose, parse
-from mlarray._layout import ShapeLike, parse_shape
+from mlarray._core.device import DeviceLike, backend_of, default_backend, per_device
+from mlarray._core.dtypes import BYTE, FLOAT64, DType, choose, parse
+from mlarray._core.layout import ShapeLike, parse_shape
+from mlarray._memory.view import Working, allocate, own_view
 from mlarray._namespace.elementwise import minimum
-from mlarray._view import Working, allocate, own_view
 
 __all__ = [
     "get_random_state",

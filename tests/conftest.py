@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import mlarray as ml
 from mlarray._convert import staging
-from mlarray._device import backend_of
+from mlarray._core.device import backend_of
 
 settings.register_profile(
     "seeded",

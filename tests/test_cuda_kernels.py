@@ -14,10 +14,11 @@ from support import assert_same
 from test_values import edge_values
 
 import mlarray as ml
-from mlarray import _rules, stencil
-from mlarray._backends import cuda_kernel
-from mlarray._backends.cuda_kernel import C_TYPES, THREADS
-from mlarray._dtypes import ALL
+from mlarray import stencil
+from mlarray._backends.cuda import conversion
+from mlarray._backends.cuda.conversion import C_TYPES, THREADS
+from mlarray._core.dtypes import ALL
+from mlarray._core.rules import EXACT, FINITE, applicable, violations
 from mlarray.stencil._compiled import Program
 from mlarray.testing import lay_out
 
@@ -58,7 +59,7 @@ def test_nvrtc_compiles_every_dtype():
     }
     names = [f"convert_flat{pair}" for pair in pairs]
     names += [f"convert_tiled<{name}, double>" for name in C_TYPES.values()]
-    ptx = compile_for_gpu(cuda_kernel.source_code(), names)
+    ptx = compile_for_gpu(conversion.source_code(), names)
     assert ptx.count(".entry") == len(names)
     assert ".local" not in ptx  # as when each thread makes its own copy of the plan
     assert not re.findall(r"cvt\S*ftz\S*f64", ptx)  # subnormal floats would become zero
@@ -69,7 +70,7 @@ def convert(tmp_path_factory):
     """Launch as the backend does. Returns the kernel's name and its verdict."""
     names = [f"convert_flat{pair}" for pair in PAIRS] + [f"convert_tiled{p}" for p in TILED_PAIRS]
     source = (
-        cuda_kernel.source_code()
+        conversion.source_code()
         + """
         template <class T, class S>
         void call(void (*kernel)(T*, const S*, Plan, int, int*), void** a, int rules) {
@@ -86,7 +87,7 @@ def convert(tmp_path_factory):
 
     def run(target, source, rules=0):
         like = source if target is None else target
-        plan = cuda_kernel.plan_launch(
+        plan = conversion.plan_launch(
             source.shape, like.dtype, like.strides, source.dtype, source.strides
         )
         failed = np.zeros((), "i4")
@@ -111,7 +112,7 @@ def test_reorder_cast_and_check(convert, shape, kernel, layout):
     source = lay_out(np.arange(1.0, np.prod(shape) + 1).reshape(shape), layout)
     framed = np.zeros([length + 2 for length in shape], "f4", "F")
     target = framed[(*[slice(1, -1)] * len(shape), ...)]
-    everything = _rules.EXACT | _rules.FINITE
+    everything = EXACT | FINITE
     assert convert(target, source, everything) == (f"convert_{kernel}", True)
     assert_same(target, source.astype("f4"))
     assert np.count_nonzero(framed) == source.size  # nothing was written outside
@@ -143,9 +144,9 @@ def test_offsets_past_32_bits(convert, shape):
 def test_verdicts_match_the_definition(convert, source):
     for dtype, value, rules in itertools.product(ALL, edge_values(source)[:, None], (1, 2, 4, 8)):
         target = np.empty(1, dtype)
-        obeys = not any(mask.any() for _, mask in _rules.violations(np, value, dtype, rules))
-        assert convert(target, value, _rules.applicable(rules, source, dtype))[1] == obeys
-        if obeys and rules == _rules.EXACT:
+        obeys = not any(mask.any() for _, mask in violations(np, value, dtype, rules))
+        assert convert(target, value, applicable(rules, source, dtype))[1] == obeys
+        if obeys and rules == EXACT:
             assert_same(target, (value if dtype.kind == "c" else value.real).astype(dtype))
 
 

@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import as_strided
 from support import assert_same
 
 import mlarray as ml
-from mlarray import _device
 from mlarray._backends import registry
 from mlarray._backends.host import HOST
-from mlarray._interop import dlpack
-from mlarray._interop.recognise import BY_KIND
+from mlarray._core.device import backend_at, backend_of
+from mlarray._interop.protocols import dlpack
+from mlarray._interop.registry import BY_KIND
 
 cupy = pytest.importorskip("cupy")
 rmm = pytest.importorskip("rmm")
@@ -33,7 +33,7 @@ def on_host(array):
 @pytest.fixture
 def gpu(monkeypatch):
     """Replace the driver's calls, and nothing else. Yields the live blocks and the stream calls."""
-    from mlarray._backends import cuda
+    from mlarray._backends.cuda import backend as cuda
 
     state = SimpleNamespace(blocks={}, waits=[], frees=[], stream=cupy.cuda.Stream.null)
 
@@ -75,11 +75,11 @@ def gpu(monkeypatch):
     monkeypatch.setattr(backend, "is_idle", lambda stream: True)
     monkeypatch.setattr(registry, "current_index", lambda kind: 0)
     monkeypatch.setitem(registry._loaded, ("cuda", 0), backend)
-    _device.backend_at.cache_clear()
+    backend_at.cache_clear()
     with ml.using_device("cuda:0"):
         yield state
     gc.collect()
-    _device.backend_at.cache_clear()
+    backend_at.cache_clear()
 
 
 def stream_at(handle):
@@ -101,7 +101,7 @@ def test_allocations_are_device_buffers_that_exports_keep_alive(gpu):
 
 def test_cupys_own_allocations_go_through_rmm_only_inside_our_calls(gpu):
     outside = cupy.cuda.get_allocator()
-    with _device.backend_of("cuda:0").activate():
+    with backend_of("cuda:0").activate():
         temporary = cupy.ndarray(10)
     assert list(gpu.blocks) == [temporary.data.ptr]
     with pytest.raises(MemoryError):
@@ -206,7 +206,7 @@ def test_torchs_stream_stays_ordered_with_ours(gpu, monkeypatch):
         return SimpleNamespace(cuda_stream=77)
 
     torch = SimpleNamespace(cuda=SimpleNamespace(current_stream=current_stream), from_dlpack=id)
-    monkeypatch.setattr("mlarray._interop.torch.imported", lambda name: torch)
+    monkeypatch.setattr("mlarray._interop.arrays.torch.imported", lambda name: torch)
     x = ml.MLArray(MATRIX)
     BY_KIND["torch"].write(x._view, None)
     x.copy()
@@ -215,7 +215,7 @@ def test_torchs_stream_stays_ordered_with_ours(gpu, monkeypatch):
 
 def test_streams_take_turns_at_the_generator(gpu, monkeypatch):
     state = SimpleNamespace(permutation=lambda count: cupy.ndarray(count, "i8"))
-    monkeypatch.setattr(_device.backend_of("cuda:0"), "random_state", lambda seed: state)
+    monkeypatch.setattr(backend_of("cuda:0"), "random_state", lambda seed: state)
     monkeypatch.setattr(ml.random, "_generator", ml.per_device(ml.random._Generator))
     for handle in (100, 200):
         gpu.stream = stream_at(handle)

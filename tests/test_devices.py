@@ -11,8 +11,8 @@ from support import assert_same, peak_bytes, run_python
 
 import mlarray as ml
 from mlarray._convert import staging
-from mlarray._device import backend_of
-from mlarray._dtypes import SUPPORTED
+from mlarray._core.device import backend_of
+from mlarray._core.dtypes import SUPPORTED
 
 
 def test_device_is_a_value(device):

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import mlarray as ml
-from mlarray._allocation import Allocation
+from mlarray._memory.allocation import Allocation
 
 SIZE = 1 << 20
 

@@ -79,7 +79,7 @@ def test_installs_outside_the_checkout(route, tmp_path):
     run("venv/bin/python", "-m", "pip", "install", "--quiet", package)
     code = """if True:
         import importlib.resources as resources, mlarray as ml
-        from mlarray._backends.cuda_kernel import source_code
+        from mlarray._backends.cuda.conversion import source_code
         assert "convert_tiled" in source_code() and (resources.files(ml) / "py.typed").is_file()
         print(ml.__file__, ml.sum(ml.check_array([[1, 2]], order="F")))
     """

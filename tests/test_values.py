@@ -11,7 +11,7 @@ import pytest
 from support import assert_same
 
 import mlarray as ml
-from mlarray._dtypes import ALL
+from mlarray._core.dtypes import ALL
 
 FLOATS = ("float32", "float64")
 

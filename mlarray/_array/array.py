@@ -15,14 +15,15 @@ from mlarray._array.text import describe, values_text
 from mlarray._backends.base import MemoryKind
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._device import DeviceLike, backend_of, default_backend
-from mlarray._dtypes import SUPPORTED, DType, DTypeRequest
-from mlarray._interop import dlpack, output
+from mlarray._core.device import DeviceLike, backend_of, default_backend
+from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest
+from mlarray._core.layout import ORDERS, Order, Shape, ShapeLike, check_order
+from mlarray._interop import output
 from mlarray._interop.ingest import read_described, settle
-from mlarray._layout import ORDERS, Order, Shape, ShapeLike, check_order
-from mlarray._operations import indexing, serialization
-from mlarray._operations.creation import Fill, create
-from mlarray._view import View, host_view
+from mlarray._interop.protocols import dlpack
+from mlarray._memory.view import View, host_view
+from mlarray._operations import select, serialization
+from mlarray._operations.allocate import Fill, create
 
 _new = object.__new__
 
@@ -212,7 +213,7 @@ class MLArray(NumpyProtocols, Buffer):
         if type(key) is slice and view.allocation is None:
             part._view = view.derive(view.array[key])
         else:
-            part._view = indexing.get(view, key)
+            part._view = select.get(view, key)
         part._order = self._order
         return part
 

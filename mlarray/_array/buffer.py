@@ -9,14 +9,14 @@ from typing import Any, Self, SupportsIndex
 from mlarray._backends.base import MemoryKind
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._device import Device, DeviceLike, backend_of
-from mlarray._dtypes import BYTE
-from mlarray._interop import interfaces
+from mlarray._core.device import Device, DeviceLike, backend_of
+from mlarray._core.dtypes import BYTE
 from mlarray._interop.ingest import read
-from mlarray._interop.memory import as_bytes, read_pointer
+from mlarray._interop.protocols import interfaces
+from mlarray._interop.protocols.buffers import as_bytes, read_pointer
+from mlarray._memory.view import View, Viewer
 from mlarray._operations import serialization
-from mlarray._operations.creation import create
-from mlarray._view import View, Viewer
+from mlarray._operations.allocate import create
 
 
 class Buffer(Viewer):

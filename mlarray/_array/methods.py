@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from mlarray._array.operators import Operators
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._device import DeviceLike, backend_of
-from mlarray._layout import ShapeLike
-from mlarray._operations import copying, indexing
+from mlarray._core.device import DeviceLike, backend_of
+from mlarray._core.layout import ShapeLike
+from mlarray._operations import copying, select
 from mlarray._operations.dispatch import run, run_into
 
 if TYPE_CHECKING:
@@ -64,14 +64,14 @@ class Methods(Operators):
         return shape[0]  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[MLArray]:
-        return (self._wrap(indexing.get(self._view, row)) for row in range(len(self)))
+        return (self._wrap(select.get(self._view, row)) for row in range(len(self)))
 
     def __contains__(self, value: object) -> bool:
         equal: Any = self == value
         return equal is not False and bool(equal.any())
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.assign(self._view, key, value)
+        select.assign(self._view, key, value)
 
     @property
     def T(self) -> MLArray:

@@ -14,11 +14,11 @@ import numpy as np
 from mlarray._array.methods import Methods
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
+from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.ingest import in_place
-from mlarray._interop.numpy import mask_of
+from mlarray._memory.view import View, Viewer
 from mlarray._operations.copying import borrow, store
 from mlarray._operations.dispatch import Operands, Wrap, run, same_backend, wrap_result
-from mlarray._view import View, Viewer
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

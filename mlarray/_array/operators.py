@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._interop.recognise import is_array
+from mlarray._interop.registry import is_array
+from mlarray._memory.view import View, Viewer
 from mlarray._operations.copying import store
 from mlarray._operations.dispatch import SCALARS, run
-from mlarray._view import View, Viewer
 
 if TYPE_CHECKING:
     from mlarray._array.array import MLArray

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import execute
-from mlarray._view import View, host_view
+from mlarray._memory.view import View, host_view
 
 _PREFIX = "MLArray("
 

@@ -7,9 +7,9 @@ from functools import reduce
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from mlarray._device import Device
-from mlarray._dtypes import SUPPORTED, DType
-from mlarray._layout import Shape
+from mlarray._core.device import Device
+from mlarray._core.dtypes import SUPPORTED, DType
+from mlarray._core.layout import Shape
 
 Native: TypeAlias = Any
 """An array of the backend's own library: NumPy, CuPy or dpnp."""
@@ -164,7 +164,7 @@ class AsyncBackend(Backend):
         """Copy and cast `source` into `target`, and say whether its values obey `rules`.
 
         The arrays have one shape, any strides and no overlap. With no `target`, only check.
-        This blocks only if there are rules, which are those of `mlarray._rules`.
+        This blocks only if there are rules, which are those of `mlarray._core.rules`.
         """
 
     @abstractmethod

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mlarray._backends.base import Backend, MemoryKind, Native
-from mlarray._device import Device
-from mlarray._dtypes import BYTE, DType
-from mlarray._layout import Shape, extent
+from mlarray._core.device import Device
+from mlarray._core.dtypes import BYTE, DType
+from mlarray._core.layout import Shape, extent
 
 _METHODS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum")
 _ALIGNMENT = 64  # a cache line, and what JAX needs to share memory

@@ -17,10 +17,10 @@ from dpctl.utils import SequentialOrderManager
 from mlarray._backends.base import AsyncBackend, Event, MemoryKind, Native, Stream
 from mlarray._backends.host import HOST
 from mlarray._backends.registry import fork_error
-from mlarray._device import Device
-from mlarray._dtypes import BYTE, SUPPORTED, DType
-from mlarray._layout import Shape, axes_by_stride, extent, slabs
-from mlarray._rules import violations
+from mlarray._core.device import Device
+from mlarray._core.dtypes import BYTE, SUPPORTED, DType
+from mlarray._core.layout import Shape, axes_by_stride, extent, slabs
+from mlarray._core.rules import violations
 
 _USM_TYPES = {
     "device": dpctl.memory.MemoryUSMDevice,

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mlarray._dtypes import DType
-from mlarray._rules import (
+from mlarray._core.dtypes import DType
+from mlarray._core.rules import (
     EXACT,
     FINITE,
     NO_INFINITY,

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from mlarray._convert.cast import Array, cast_with_gaps
 from mlarray._convert.threads import share_out
-from mlarray._dtypes import DType, holder_of, with_missing
-from mlarray._layout import Order, Region, Shape, axes_of, nearest_order, slabs
+from mlarray._core.dtypes import DType, holder_of, with_missing
+from mlarray._core.layout import Order, Region, Shape, axes_of, nearest_order, slabs
 
 Piece: TypeAlias = tuple[Shape, Array, Array | None]
 """The position of some values in the whole, the values, and which of them are missing."""

@@ -16,10 +16,10 @@ from mlarray._convert.cast import cast_anew
 from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.faults import first_fault
 from mlarray._convert.tiles import SMALL, copy_host, scan_host
-from mlarray._dtypes import DType, choose
-from mlarray._layout import axes_by_stride, axes_of, nearest_order, slabs
-from mlarray._rules import EXACT, applicable
-from mlarray._view import View, Working, allocate, host_view
+from mlarray._core.dtypes import DType, choose
+from mlarray._core.layout import axes_by_stride, axes_of, nearest_order, slabs
+from mlarray._core.rules import EXACT, applicable
+from mlarray._memory.view import View, Working, allocate, host_view
 
 Source: TypeAlias = View | Deferred
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from mlarray._convert.deferred import Piece
-from mlarray._dtypes import DType
-from mlarray._layout import Shape
-from mlarray._rules import NO_NAN, violations
+from mlarray._core.dtypes import DType
+from mlarray._core.layout import Shape
+from mlarray._core.rules import NO_NAN, violations
 
 _IMPUTE = "Impute or drop the missing values first."
 _MESSAGES = {

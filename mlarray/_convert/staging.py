@@ -19,10 +19,18 @@ from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Deferred
 from mlarray._convert.tiles import copy_host, scan_host
-from mlarray._dtypes import DType
-from mlarray._layout import Shape, axes_by_stride, axes_of, dense_strides, extent, is_dense, slabs
-from mlarray._rules import applicable
-from mlarray._view import View, Working, host_view
+from mlarray._core.dtypes import DType
+from mlarray._core.layout import (
+    Shape,
+    axes_by_stride,
+    axes_of,
+    dense_strides,
+    extent,
+    is_dense,
+    slabs,
+)
+from mlarray._core.rules import applicable
+from mlarray._memory.view import View, Working, host_view
 
 BLOCK_BYTES = 16 << 20
 BLOCKS = 3

@@ -13,9 +13,9 @@ import numpy as np
 from mlarray._convert.cast import Array, cast_with_gaps, obeys, raising_overflow
 from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.threads import share_out
-from mlarray._dtypes import FLOAT64, DType, with_missing
-from mlarray._layout import Region, Shape, regions
-from mlarray._rules import NO_NEGATIVE
+from mlarray._core.dtypes import FLOAT64, DType, with_missing
+from mlarray._core.layout import Region, Shape, regions
+from mlarray._core.rules import NO_NEGATIVE
 
 Reader: TypeAlias = Callable[[slice], tuple[Array, Array | None]]
 """Returns a run of rows: their values, and the mask of missing ones or None."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from mlarray._convert.cast import Array, cast, obeys
 from mlarray._convert.threads import share_out, thread_count
-from mlarray._layout import Region, axes_by_stride, grow_tile, regions, slabs
-from mlarray._rules import EXACT
+from mlarray._core.layout import Region, axes_by_stride, grow_tile, regions, slabs
+from mlarray._core.rules import EXACT
 
 SMALL = 4 << 20
 """Below this many bytes, one call to NumPy beats any tiling."""

@@ -10,8 +10,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from mlarray._backends.base import Backend
-from mlarray._device import Device
-from mlarray._view import View
+from mlarray._core.device import Device
+from mlarray._memory.view import View
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 

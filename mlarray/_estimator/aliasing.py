@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._device import Device
+from mlarray._core.device import Device
 from mlarray._interop.ingest import read
-from mlarray._interop.recognise import is_array
-from mlarray._sparse.array import SparseMLArray, is_sparse, read_sparse
-from mlarray._view import View, Viewer, host_view
+from mlarray._interop.registry import is_array
+from mlarray._memory.view import View, Viewer, host_view
+from mlarray._sparse.matrix import SparseMLArray, is_sparse, read_sparse
 
 _INERT = frozenset({bool, int, float, str, type(None), Device})
 _NESTS = (list, tuple, dict)

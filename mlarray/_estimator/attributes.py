@@ -9,18 +9,18 @@ from mlarray._array.array import MLArray
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._dtypes import NotNumericError
+from mlarray._core.dtypes import NotNumericError
 from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import Call, check_output_type, is_running, state
 from mlarray._estimator.results import array_library, fitted_type
 from mlarray._estimator.validation import DEVICE
 from mlarray._interop import output
+from mlarray._interop.arrays.objects import is_array_type
 from mlarray._interop.library import Library, imported
-from mlarray._interop.objects import is_array_type
-from mlarray._interop.recognise import BY_KIND, NUMPY, OWN, is_array
-from mlarray._sparse.array import SparseMLArray, is_sparse, sparse_kind, wrap_sparse
-from mlarray._sparse.pinned import pin
-from mlarray._view import View
+from mlarray._interop.registry import BY_KIND, NUMPY, OWN, is_array
+from mlarray._memory.view import View
+from mlarray._sparse.locked import pin
+from mlarray._sparse.matrix import SparseMLArray, is_sparse, sparse_kind, wrap_sparse
 
 
 class ReflectedAttribute:

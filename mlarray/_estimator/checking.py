@@ -7,16 +7,16 @@ import numpy as np
 
 from mlarray._array.array import wrap
 from mlarray._convert.faults import BadValueError
-from mlarray._device import DeviceLike, backend_of
-from mlarray._dtypes import SUPPORTED, DTypeRequest, parse
-from mlarray._estimator.sklearn import assumes_finite, name_of
+from mlarray._core.device import DeviceLike, backend_of
+from mlarray._core.dtypes import SUPPORTED, DTypeRequest, parse
+from mlarray._core.layout import ORDERS, Shape, check_order
+from mlarray._core.rules import EXACT, FINITE, NO_INFINITY, NO_NEGATIVE
+from mlarray._estimator.conventions import assumes_finite, name_of
 from mlarray._interop.ingest import read, settle
 from mlarray._interop.library import sparse_refusal
-from mlarray._layout import ORDERS, Shape, check_order
-from mlarray._rules import EXACT, FINITE, NO_INFINITY, NO_NEGATIVE
-from mlarray._sparse.array import ingest_sparse, is_sparse, read_sparse, wrap_sparse
+from mlarray._memory.view import View, host_view
+from mlarray._sparse.matrix import ingest_sparse, is_sparse, read_sparse, wrap_sparse
 from mlarray._sparse.parts import FORMATS
-from mlarray._view import View, host_view
 
 _FINITE_RULES = {True: EXACT | FINITE, False: EXACT, "allow-nan": EXACT | NO_INFINITY}
 _QUICK_SCAN = 4096  # elements; scanning fewer costs less than asking scikit-learn whether to

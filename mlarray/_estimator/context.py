@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-from mlarray._interop.recognise import BY_KIND
+from mlarray._interop.registry import BY_KIND
 
 Call: TypeAlias = tuple[object, tuple[Any, ...], dict[str, Any]]
 """A running call's estimator (None for a plain function), arguments and keywords."""

@@ -12,10 +12,10 @@ from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import convert
 from mlarray._convert.threads import share_out
+from mlarray._interop.arrays.numpy import mask_of
+from mlarray._interop.arrays.objects import gap_types, is_array_type, stack
 from mlarray._interop.ingest import read
-from mlarray._interop.numpy import mask_of
-from mlarray._interop.objects import gap_types, is_array_type, stack
-from mlarray._interop.recognise import NARWHALS, NUMPY, OBJECTS, library_of
+from mlarray._interop.registry import NARWHALS, NUMPY, OBJECTS, library_of
 
 CODE = np.dtype(np.int32)
 

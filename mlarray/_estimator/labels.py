@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
 from mlarray._estimator.factorize import factorize, label_columns, narrowed, one_column, recode
-from mlarray._interop.objects import is_array_type
+from mlarray._interop.arrays.objects import is_array_type
 from mlarray._namespace.creation import as_mlarray
 
 

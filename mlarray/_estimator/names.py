@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._estimator.sklearn import name_of
+from mlarray._estimator.conventions import name_of
 
 PRIVATE_NAMES = "_mlarray_columns"
 """The attribute for names that ``feature_names_in_`` cannot hold."""

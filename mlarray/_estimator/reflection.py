@@ -11,8 +11,8 @@ from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import is_running, state
 from mlarray._estimator.results import FITTED_DEVICE, FITTED_KIND, Reflection, array_type_of
 from mlarray._estimator.wrappers import enclose
-from mlarray._interop.recognise import is_array
-from mlarray._sparse.array import is_sparse
+from mlarray._interop.registry import is_array
+from mlarray._sparse.matrix import is_sparse
 
 P = ParamSpec("P")
 

@@ -11,25 +11,25 @@ import numpy as np
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
-from mlarray._device import backend_of
-from mlarray._dtypes import SUPPORTED
-from mlarray._estimator import sklearn
+from mlarray._core.device import backend_of
+from mlarray._core.dtypes import SUPPORTED
+from mlarray._estimator import conventions
 from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import check_output_type
 from mlarray._estimator.labels import Labels, check_codes
 from mlarray._estimator.names import fitted_names
 from mlarray._interop import output
-from mlarray._interop.columns import Frames
+from mlarray._interop.frames.columns import Frames
 from mlarray._interop.ingest import in_place
 from mlarray._interop.library import Dressing, Library
-from mlarray._interop.recognise import BY_KIND, NUMPY, library_of
-from mlarray._sparse.array import (
+from mlarray._interop.registry import BY_KIND, NUMPY, library_of
+from mlarray._memory.view import View, host_view
+from mlarray._sparse.matrix import (
     dense_stand_in,
     is_sparse,
     sparse_in_place,
     sparse_kind,
 )
-from mlarray._view import View, host_view
 
 FITTED_KIND, FITTED_DEVICE = "_mlarray_input_kind", "_mlarray_input_device"
 """The attributes that say what data was given to ``fit``."""
@@ -85,7 +85,7 @@ class Reflection:
         self._library: Library
         self._backend: Backend | None
         check_output_type(asked)
-        if method in _TRANSFORMS and sklearn.wraps_output(estimator):
+        if method in _TRANSFORMS and conventions.wraps_output(estimator):
             self._library, self._backend = NUMPY, HOST  # from which set_output makes its frame
         elif asked not in (None, "input"):
             self._library, self._backend = BY_KIND[asked], None

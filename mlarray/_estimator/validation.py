@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mlarray._array.array import MLArray
-from mlarray._device import Device, DeviceLike, backend_of
-from mlarray._dtypes import FLOAT64, DType, DTypeRequest, choose
-from mlarray._estimator import sklearn
+from mlarray._core.device import Device, DeviceLike, backend_of
+from mlarray._core.dtypes import FLOAT64, DType, DTypeRequest, choose
+from mlarray._estimator import conventions
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.factorize import factorize, label_columns, one_column
 from mlarray._estimator.labels import encode
 from mlarray._estimator.names import check_names, record_names
-from mlarray._interop.recognise import library_of
-from mlarray._sparse.array import SparseMLArray
-from mlarray._view import Viewer
+from mlarray._interop.registry import library_of
+from mlarray._memory.view import Viewer
+from mlarray._sparse.matrix import SparseMLArray
 
 DEVICE = "_mlarray_device"
 """The attribute that holds the device on which an estimator was fitted."""
@@ -82,9 +82,9 @@ def validate_data(
             X, Viewer | SparseMLArray
         ):
             check_names(estimator, names)
-    if y is None and (labels or sklearn.needs_target(estimator)):
+    if y is None and (labels or conventions.needs_target(estimator)):
         raise ValueError(
-            f"This {sklearn.name_of(estimator)} estimator requires y to be passed, but the target "
+            f"This {conventions.name_of(estimator)} estimator requires y to be passed, but the target "
             "y is None."
         )
     if options:
@@ -96,7 +96,7 @@ def validate_data(
     if not reset:
         if width is not None and width != getattr(estimator, "n_features_in_", width):
             raise ValueError(
-                f"X has {width} features, but {sklearn.name_of(estimator)} is expecting "
+                f"X has {width} features, but {conventions.name_of(estimator)} is expecting "
                 f"{estimator.n_features_in_} features as input."
             )
         if y is _ABSENT and sample_weight is _ABSENT:
@@ -121,16 +121,16 @@ def validate_data(
 
 
 def _check_fitted(estimator: Any) -> None:
-    if not hasattr(estimator, "n_features_in_") and sklearn.needs_fit(estimator):
-        raise sklearn.counterpart(sklearn.NotFittedError)(
-            f"This {sklearn.name_of(estimator)} instance is not fitted yet. Call 'fit' first."
+    if not hasattr(estimator, "n_features_in_") and conventions.needs_fit(estimator):
+        raise conventions.counterpart(conventions.NotFittedError)(
+            f"This {conventions.name_of(estimator)} instance is not fitted yet. Call 'fit' first."
         )
 
 
 def _fitted_classes(estimator: Any) -> Any:
     if not hasattr(estimator, "classes_"):
-        raise sklearn.counterpart(sklearn.NotFittedError)(
-            f"This {sklearn.name_of(estimator)} instance has no classes_ to encode y against. "
+        raise conventions.counterpart(conventions.NotFittedError)(
+            f"This {conventions.name_of(estimator)} instance has no classes_ to encode y against. "
             "Fit it with labels=True first."
         )
     return estimator.classes_
@@ -179,7 +179,7 @@ def _check_target(y: Any, X: MLArray, dtype: Any, multi_output: bool) -> MLArray
     warnings.warn(
         "A column-vector y was passed when a 1d array was expected. Pass it with shape "
         "(n_samples,), for example with ravel().",
-        sklearn.counterpart(sklearn.DataConversionWarning),
+        conventions.counterpart(conventions.DataConversionWarning),
         stacklevel=3,
     )
     return target.ravel()

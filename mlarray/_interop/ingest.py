@@ -6,12 +6,12 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source, convert
 from mlarray._convert.faults import BadValueError
-from mlarray._device import default_backend
-from mlarray._interop.memory import interpret, is_raw
-from mlarray._interop.recognise import library_of
-from mlarray._layout import Shape, parse_shape
-from mlarray._rules import EXACT
-from mlarray._view import View, Viewer
+from mlarray._core.device import default_backend
+from mlarray._core.layout import Shape, parse_shape
+from mlarray._core.rules import EXACT
+from mlarray._interop.protocols.buffers import interpret, is_raw
+from mlarray._interop.registry import library_of
+from mlarray._memory.view import View, Viewer
 
 
 def read(data: Any, dtype: Any = None, name: str = "") -> Source:

@@ -9,9 +9,9 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
-from mlarray._dtypes import DType
-from mlarray._layout import Shape
-from mlarray._view import View
+from mlarray._core.dtypes import DType
+from mlarray._core.layout import Shape
+from mlarray._memory.view import View
 
 imported: Callable[[str], Any] = cache(import_module)
 """Return a module, importing it on first use."""

@@ -6,10 +6,10 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._convert.staging import map_to_host
-from mlarray._dtypes import choose
+from mlarray._core.dtypes import choose
 from mlarray._interop.library import Dressing, Library
-from mlarray._interop.recognise import BY_KIND, NARWHALS, NUMPY, library_of
-from mlarray._view import View
+from mlarray._interop.registry import BY_KIND, NARWHALS, NUMPY, library_of
+from mlarray._memory.view import View
 
 NATIVE_KINDS = {"cpu": "numpy", "cuda": "cupy", "sycl": "dpnp"}
 _PLAIN = Dressing()

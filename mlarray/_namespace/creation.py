@@ -8,16 +8,16 @@ from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import MemoryKind
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import axis_order, copy_into
-from mlarray._device import DeviceLike, backend_of
-from mlarray._dtypes import FLOAT64, DTypeRequest, choose
-from mlarray._interop import dlpack
+from mlarray._core.device import DeviceLike, backend_of
+from mlarray._core.dtypes import FLOAT64, DTypeRequest, choose
+from mlarray._core.layout import Order, ShapeLike, parse_shape
 from mlarray._interop.ingest import in_place, place, read, settle
-from mlarray._interop.recognise import PROTOCOLS, library_of
-from mlarray._layout import Order, ShapeLike, parse_shape
+from mlarray._interop.protocols import dlpack
+from mlarray._interop.registry import PROTOCOLS, library_of
+from mlarray._memory.view import View, own_view
+from mlarray._operations.allocate import Fill, check_memory, create
 from mlarray._operations.copying import resolve_order
-from mlarray._operations.creation import Fill, check_memory, create
 from mlarray._operations.dispatch import lookup
-from mlarray._view import View, own_view
 
 
 def asarray(

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mlarray import _device
 from mlarray._array.array import MLArray
-from mlarray._device import Device, DeviceLike, backend_of
-from mlarray._dtypes import ALL, DType, choose
-from mlarray._layout import MAX_DIMENSIONS
+from mlarray._core.device import Device, DeviceLike, backend_of, default_device, devices
+from mlarray._core.dtypes import ALL, DType, choose
+from mlarray._core.layout import MAX_DIMENSIONS
 from mlarray._namespace.creation import as_mlarray
 
 bool = np.bool
@@ -98,11 +97,11 @@ class __array_namespace_info__:
 
     def default_device(self) -> Device:
         """Return `mlarray.default_device`."""
-        return _device.default_device()
+        return default_device()
 
     def devices(self) -> tuple[Device, ...]:
         """Return `mlarray.devices`."""
-        return tuple(_device.devices())
+        return tuple(devices())
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
         """Return the dtype that each kind of data takes on a device."""

@@ -6,10 +6,10 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from mlarray._array.array import MLArray, wrap
+from mlarray._memory.view import Working
 from mlarray._namespace.creation import arange, as_mlarray
 from mlarray._operations.copying import as_value, borrow, copy_to
-from mlarray._operations.indexing import as_index, check_bounds
-from mlarray._view import Working
+from mlarray._operations.select import as_index, check_bounds
 
 
 def take(x: MLArray, indices: Any, /, *, axis: int | None = None) -> MLArray:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._layout import Shape, ShapeLike
+from mlarray._core.layout import Shape, ShapeLike
 from mlarray._namespace.creation import as_mlarray
 from mlarray._namespace.delegation import Axes, delegated
 from mlarray._operations.dispatch import run

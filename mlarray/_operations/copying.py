@@ -9,10 +9,10 @@ import numpy as np
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import axis_order, convert, copy_into, fill
-from mlarray._dtypes import DType, parse
+from mlarray._core.dtypes import DType, parse
+from mlarray._core.layout import Shape, check_order
 from mlarray._interop.ingest import in_place, read
-from mlarray._layout import Shape, check_order
-from mlarray._view import View, Working, host_view
+from mlarray._memory.view import View, Working, host_view
 
 _NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple, range, deque)

@@ -14,12 +14,12 @@ from mlarray._backends.base import Backend, Native
 from mlarray._backends.host import HOST
 from mlarray._convert.deferred import Deferred
 from mlarray._convert.engine import convert
-from mlarray._device import default_backend
-from mlarray._dtypes import ALL, SUPPORTED
+from mlarray._core.device import default_backend
+from mlarray._core.dtypes import ALL, SUPPORTED
 from mlarray._interop.ingest import read
-from mlarray._interop.recognise import is_array
+from mlarray._interop.registry import is_array
+from mlarray._memory.view import View, Viewer, Working, host_view, own_view
 from mlarray._operations.copying import store
-from mlarray._view import View, Viewer, Working, host_view, own_view
 
 Wrap: TypeAlias = Callable[[View], Any]
 Function: TypeAlias = str | Callable[..., Any]

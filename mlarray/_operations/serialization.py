@@ -10,13 +10,13 @@ from typing import Any, SupportsIndex, TypeAlias
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._device import Device, backend_of
-from mlarray._dtypes import ALL, BYTE, DType
+from mlarray._core.device import Device, backend_of
+from mlarray._core.dtypes import ALL, BYTE, DType
+from mlarray._core.layout import Shape, axes_of, dense_strides, parse_shape
 from mlarray._interop.ingest import read
-from mlarray._interop.memory import as_bytes, is_raw, lay_out, read_buffer
-from mlarray._interop.recognise import is_array
-from mlarray._layout import Shape, axes_of, dense_strides, parse_shape
-from mlarray._view import View
+from mlarray._interop.protocols.buffers import as_bytes, is_raw, lay_out, read_buffer
+from mlarray._interop.registry import is_array
+from mlarray._memory.view import View
 
 Header: TypeAlias = dict[str, Any]
 

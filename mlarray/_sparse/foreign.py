@@ -7,7 +7,7 @@ from typing import Any
 from mlarray._backends.base import Backend
 from mlarray._interop import output
 from mlarray._interop.ingest import in_place
-from mlarray._interop.recognise import BY_KIND
+from mlarray._interop.registry import BY_KIND
 from mlarray._sparse.parts import FORMATS, Parts, arrays_of, build
 
 _MODULES = {"scipy": "scipy.sparse", "cupyx": "cupyx.scipy.sparse"}

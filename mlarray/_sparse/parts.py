@@ -12,11 +12,11 @@ from mlarray._backends.host import HOST
 from mlarray._convert import trace
 from mlarray._convert.engine import convert
 from mlarray._convert.faults import BadValueError
-from mlarray._dtypes import FLOAT32, FLOAT64, choose
-from mlarray._layout import Shape
+from mlarray._core.dtypes import FLOAT32, FLOAT64, choose
+from mlarray._core.layout import Shape
+from mlarray._core.rules import EXACT
+from mlarray._memory.view import View, Working
 from mlarray._operations.dispatch import view_of
-from mlarray._rules import EXACT
-from mlarray._view import View, Working
 
 FORMATS = ("csr", "csc", "coo")
 INT32_MAX = 2**31 - 1

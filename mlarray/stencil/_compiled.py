@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from mlarray._array.array import MLArray
-from mlarray._backends.cuda_kernel import C_TYPES, MAX_BLOCKS, THREADS
+from mlarray._backends.cuda.conversion import C_TYPES, MAX_BLOCKS, THREADS
 from mlarray._convert.threads import share_out, thread_count
-from mlarray._dtypes import DType
-from mlarray._layout import axes_by_stride, extent
-from mlarray._view import View, Working
+from mlarray._core.dtypes import DType
+from mlarray._core.layout import axes_by_stride, extent
+from mlarray._memory.view import View, Working
 from mlarray.stencil._expression import Term
 
 _SLAB_BYTES = 4 << 20

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._interop.recognise import is_array
+from mlarray._interop.registry import is_array
 from mlarray._operations.copying import borrow
 
 _NOT_LINEAR = "A stencil is linear: add expressions, and multiply or divide them only by weights."

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlarray._array.array import MLArray
 from mlarray._backends.host import HOST
-from mlarray._layout import extent
+from mlarray._core.layout import extent
 from mlarray._namespace.creation import zeros_like
 from mlarray._operations.dispatch import same_backend
 from mlarray.stencil._compiled import Program, bind_cupy, bind_numba

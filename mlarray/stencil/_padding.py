@@ -3,8 +3,8 @@
 from typing import Any
 
 from mlarray._array.array import MLArray, wrap
+from mlarray._memory.view import allocate
 from mlarray._namespace.creation import as_mlarray
-from mlarray._view import allocate
 
 _LINE = 64  # bytes
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlarray._array.array import MLArray
-from mlarray._device import Device, DeviceLike, backend_of
+from mlarray._core.device import Device, DeviceLike, backend_of
 
 
 class Container(NamedTuple):

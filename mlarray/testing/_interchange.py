@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlarray import _device
-from mlarray._device import DeviceLike, using_device
-from mlarray._interop.recognise import library_of
+from mlarray._core.device import DeviceLike, using_device
+from mlarray._core.device import devices as usable_devices
+from mlarray._interop.registry import library_of
 from mlarray._namespace.creation import asnumpy
 from mlarray.testing._containers import Container, containers
 from mlarray.testing._layouts import LAYOUTS, lay_out
@@ -54,7 +54,7 @@ def check_interchange(
         y = np.arange(60) % 3
         X = np.random.default_rng(0).random((60, 4)) + y[:, None] * [1, 0.5, 0, 2]
     X, y = np.asarray(X), None if y is None else np.asarray(y)
-    tested = _device.devices() if devices is None else list(devices)
+    tested = usable_devices() if devices is None else list(devices)
     with using_device("cpu"):
         expected = _results(_fit(estimator, X.copy(), copy.copy(y)), X.copy())
     if not expected:

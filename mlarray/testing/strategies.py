@@ -19,9 +19,9 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.typing import NDArray
 
-from mlarray._device import DeviceLike
-from mlarray._dtypes import ALL, DType
-from mlarray._layout import Shape
+from mlarray._core.device import DeviceLike
+from mlarray._core.dtypes import ALL, DType
+from mlarray._core.layout import Shape
 from mlarray.testing._containers import Container, containers
 from mlarray.testing._layouts import LAYOUTS, lay_out
 

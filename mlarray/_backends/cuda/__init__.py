@@ -1,0 +1,1 @@
+"""CUDA devices: CuPy arrays in RMM's memory, on CuPy's current stream."""

@@ -1,0 +1,1 @@
+"""Streaming rows to a device."""

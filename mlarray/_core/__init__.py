@@ -1,0 +1,1 @@
+"""Plain values: devices, dtypes, layouts and the rules that data must obey."""

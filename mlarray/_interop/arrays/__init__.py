@@ -1,0 +1,1 @@
+"""The array libraries, and Python's own objects."""

@@ -1,0 +1,105 @@
+"""The libraries whose arrays live only on a device: CuPy, Numba and dpnp."""
+
+from typing import Any
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._core.device import backend_at, backend_of
+from mlarray._interop.library import READ_ONLY, Dressing, Library, imported, strides_objection
+from mlarray._interop.protocols import interfaces
+from mlarray._interop.protocols.buffers import usable
+from mlarray._memory.view import View, foreign_view
+
+
+def share_default_stream(view: View) -> None:
+    """Note that a library will use `view` on CUDA's default stream, whichever is current."""
+    backend: Any = view.backend
+    assert view.allocation is not None
+    view.allocation.share(backend.default_stream)
+
+
+class _DeviceLibrary(Library):
+    device_kind: str
+
+    def place(self, backend: Backend) -> Backend:
+        return backend if backend.device.kind == self.device_kind else backend_of(self.device_kind)
+
+    def objection(self, view: View) -> str:
+        return READ_ONLY if view.readonly else ""
+
+    def write(self, view: View, dressing: Dressing) -> Any:
+        return interfaces.lend(view)
+
+
+class Cupy(_DeviceLibrary):
+    kind = "cupy"
+    types: tuple[str, ...] = ("cupy:ndarray",)
+    device_kind = "cuda"
+
+    def read(self, data: Any, dtype: Any) -> View:
+        backend: Any = self.backend_of(data)
+        array, stream = backend.adopt(data)
+        return usable(foreign_view(array, backend, stream, data))
+
+    def backend_of(self, data: Any) -> Backend:
+        return backend_at("cuda", data.data.device_id)
+
+
+class Dpnp(_DeviceLibrary):
+    kind = "dpnp"
+    types = ("dpnp:ndarray", "dpnp.tensor:usm_ndarray")
+    device_kind = "sycl"
+
+    def read(self, data: Any, dtype: Any) -> View:
+        backend: Any = self.backend_of(data)
+        array, queue = backend.adopt(data)
+        return foreign_view(array, backend, queue, data, not array.flags.writable)
+
+    def backend_of(self, data: Any) -> Backend:
+        return interfaces.sycl_backend_of(data)  # type: ignore[no-any-return]
+
+    def write(self, view: View, dressing: Dressing) -> Any:
+        array, like = interfaces.lend(view), dressing.like
+        if like is None:
+            return array
+        if like.sycl_queue != array.sycl_queue:  # dpnp mixes only arrays of one queue
+            assert view.allocation is not None
+            if like.sycl_context == array.sycl_context:  # otherwise it is copied
+                view.allocation.share(like.sycl_queue)
+            view.backend.synchronize()
+            array = array.to_device(like.sycl_queue)
+        return array if isinstance(like, view.backend.array_type) else array.get_array()
+
+    def write_locked(self, view: View) -> Any:
+        array = interfaces.lend(view)
+        array.flags["W"] = False
+        return array
+
+
+class Numba(_DeviceLibrary):
+    """Numba's device arrays. On the host, Numba's array is NumPy's."""
+
+    kind = "numba"
+    types = ("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase",)
+
+    def read(self, data: Any, dtype: Any) -> View:
+        # Its interface calls a broadcast array contiguous.
+        interface = {**data.__cuda_array_interface__, "strides": data.strides}
+        return interfaces.read_cuda(data, interface)
+
+    def backend_of(self, data: Any) -> Backend:
+        return self.read(data, None).backend
+
+    def place(self, backend: Backend) -> Backend:
+        return backend if backend.device.kind == "cuda" else HOST
+
+    def objection(self, view: View) -> str:
+        return "" if view.backend is HOST else super().objection(view) or strides_objection(view)
+
+    def write(self, view: View, dressing: Dressing) -> Any:
+        if view.backend is HOST:
+            return view.array.view()
+        cuda = imported("numba.cuda")
+        share_default_stream(view)
+        with view.backend.activate():
+            return cuda.from_cuda_array_interface(interfaces.write_cuda(view), owner=view)

@@ -1,0 +1,251 @@
+"""Python numbers, nested lists and object arrays."""
+
+import math
+import numbers
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mlarray._backends.host import HOST
+from mlarray._convert.cast import Array
+from mlarray._convert.deferred import Masked
+from mlarray._convert.engine import Fresh, Source, convert
+from mlarray._convert.faults import BadValueError
+from mlarray._core.dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
+from mlarray._core.layout import MAX_DIMENSIONS, Shape
+from mlarray._interop.arrays.floats import plain_floats
+from mlarray._interop.library import Library
+from mlarray._memory.view import host_view
+
+_EXACT_FLOATS = 2**53
+_LARGEST = sys.float_info.max
+
+
+class Objects(Library):
+    types = (
+        *("builtins:list", "builtins:tuple", "builtins:range", "collections:deque"),
+        *("builtins:int", "builtins:float", "builtins:complex", "builtins:str"),
+        *("decimal:Decimal", "fractions:Fraction"),
+    )
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        return as_source(data, dtype)
+
+
+def as_source(data: Any, dtype: Any) -> Source:
+    missing = None
+
+    def build() -> Any:
+        nonlocal missing
+        values, missing = parse_objects(data, dtype)
+        return host_view(values)
+
+    view = Fresh.made_by(build, "Python objects to an array")
+    return view if missing is None else Masked(view.array, missing)
+
+
+def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Array, Array | None]:
+    """Return Python objects as numbers, and the mask of missing ones or None.
+
+    Where `dtype` asks for integers, large ones reach it without passing through floats.
+    """
+    if isinstance(data, np.ndarray) and not data.size:
+        return np.empty(data.shape), None
+    if (floats := plain_floats(data)) is not None:
+        return floats, None
+    if isinstance(data, np.ndarray):
+        data = data.tolist()
+    target = integer_target(dtype)
+    try:
+        values = stack(data)
+    except ValueError:
+        return _parse_ragged(data, dtype, subject)
+    kind = values.dtype.kind
+    if kind in "mM":
+        raise not_numeric(subject, "dates")
+    rounded = target is not None and kind in "fc" and (abs(values) >= _EXACT_FLOATS).any()
+    if rounded or kind in "SU":  # back to the items, for their exact values or the first string
+        values = stack(data, object)
+    if values.dtype != object:
+        return values, None
+    return _parse_cells(values, dtype, target, subject)
+
+
+def stack(data: Any, dtype: Any = None) -> Array:
+    """Like ``np.array``, but read the arrays nested in `data` as mlarray reads any other.
+
+    NumPy would drop their masks, misread their nulls or be refused their values.
+    """
+    # Seeing one at the start spares a conversion, and perhaps a download, that would be wasted.
+    if not (type(data) is list and data and _is_foreign(type(data[0]))):
+        with suppress(TypeError, RuntimeError, *_mask_errors()):
+            values = np.array(data, dtype)
+            if not _holds_arrays(data, values):
+                return values
+    return np.array(_unwrap(data), dtype)
+
+
+def _parse_cells(
+    cells: Array, dtype: Any, target: DType | None, subject: str
+) -> tuple[Array, Array | None]:
+    items = cells.ravel().tolist()
+    kinds = set(map(type, items))
+    gaps = gap_types()
+    if odd := {kind for kind in kinds - gaps if not _is_number(kind)}:
+        place = next(i for i, item in enumerate(items) if type(item) in odd)
+        where = f"{subject}, at row {_position(place, cells.shape)[0]}," if cells.ndim else subject
+        raise _refusal(type(items[place]), where)
+    missing = None
+    if kinds & gaps:
+        missing = np.array([type(item) in gaps for item in items]).reshape(cells.shape)
+        items = [False if type(item) in gaps else item for item in items]
+    if target is not None and missing is None:
+        return _parse_integers(items, cells.shape, target), None
+    values = np.array(items)
+    if values.dtype == object:
+        if dtype is None and all(issubclass(kind, numbers.Integral) for kind in kinds):
+            raise OverflowError(
+                f"{subject} holds an integer too large for any dtype. Pass a float dtype."
+            )
+        is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
+        try:
+            values = np.array(items, np.complex128 if is_complex else FLOAT64)
+        except OverflowError:
+            place = next(i for i, item in enumerate(items) if _LARGEST < abs(item) < math.inf)
+            raise BadValueError("overflow", _position(place, cells.shape), FLOAT64) from None
+        for place in np.flatnonzero(np.isinf(values)).tolist():
+            if items[place] != values[place].item():  # a finite Decimal
+                raise BadValueError("overflow", _position(place, cells.shape), values.dtype)
+    return values.reshape(cells.shape), missing
+
+
+def _is_number(kind: type) -> bool:
+    return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, np.timedelta64)
+
+
+def _parse_integers(items: list[Any], shape: Shape, target: Any) -> Array:
+    bounds = np.iinfo(target)
+    for place, item in enumerate(items):
+        if item != item:
+            problem = "nan"
+        elif item.imag:
+            problem = "imaginary"
+        elif (
+            not bounds.min
+            <= (item.real.item() if isinstance(item, np.generic) else item.real)
+            <= bounds.max
+        ):
+            problem = "overflow"
+        elif item.real != int(item.real):
+            problem = "fraction"
+        else:
+            continue
+        raise BadValueError(problem, _position(place, shape), target)
+    return np.array([int(item.real) for item in items], target).reshape(shape)
+
+
+def _position(place: Any, shape: Shape) -> Shape:
+    return tuple(map(int, np.unravel_index(place, shape)))
+
+
+def gap_types() -> set[type]:
+    """Return the types of the values that mean "missing"."""
+    markers = (("pandas", "NA"), ("numpy.ma", "masked"))
+    return {type(None), *(type(getattr(sys.modules.get(m), name, None)) for m, name in markers)}
+
+
+def _refusal(kind: type, subject: str) -> Exception:
+    if issubclass(kind, str | bytes):
+        return not_numeric(subject, "text")
+    if any(word in kind.__name__.lower() for word in ("date", "time", "nattype", "period")):
+        return not_numeric(subject, "dates")
+    # scikit-learn's estimator checks look for the words of float()'s own message.
+    return NotNumericError(
+        f"{subject} holds a {kind.__name__}. Each argument must be neither a "
+        "string nor another object, but a number: convert it first."
+    )
+
+
+def _is_row(item: object) -> bool:
+    if isinstance(item, str | bytes | dict | set):
+        return False
+    return hasattr(item, "__len__") and getattr(item, "ndim", 1) > 0
+
+
+def is_array_type(kind: type) -> bool:
+    return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+
+
+def _is_foreign(kind: type) -> bool:
+    return kind is not np.ndarray and is_array_type(kind)
+
+
+def _mask_errors() -> tuple[type[Exception], ...]:
+    ma = sys.modules.get("numpy.ma")
+    return () if ma is None else (ma.MaskError,)
+
+
+def _holds_arrays(data: Any, values: Array) -> bool:
+    """Say whether `data`, of which NumPy made `values`, nests arrays that need unwrapping."""
+    if values.dtype == object and any(map(is_array_type, set(map(type, values.flat)))):
+        return True
+    level = data
+    for remaining in range(values.ndim - 1, 0, -1):
+        if any(map(_is_foreign, set(map(type, level)))):
+            return True
+        if remaining > 1:
+            level = list(chain.from_iterable(row for row in level if isinstance(row, Sequence)))
+    return False
+
+
+def _unwrap(data: Any) -> Any:
+    """Replace the arrays in nested lists by plain NumPy arrays, lists and numbers."""
+    from mlarray._interop.ingest import read  # which needs this module
+
+    if isinstance(data, list | tuple):
+        return [item if type(item) in (float, int) else _unwrap(item) for item in data]
+    if not is_array_type(type(data)):
+        return _unwrap(list(data)) if isinstance(data, deque) else data
+    if isinstance(data, np.ndarray):
+        return data[()] if type(data) is np.ndarray else data.tolist()  # a masked value is None
+    try:
+        return convert(read(data), backend=HOST).array[()]
+    except NotNumericError:  # text may be labels; else the caller refuses it, by name
+        return np.asarray(data)
+
+
+def _parse_ragged(data: Any, dtype: Any, subject: str) -> tuple[Array, Array | None]:
+    """Read vectors among which whole rows are missing, or say where the lengths differ."""
+    gaps = gap_types()
+    absent = [type(row) in gaps or (isinstance(row, float) and row != row) for row in data]
+    present = [row for row, gone in zip(data, absent) if not gone]
+    filled = [present[0] if gone else row for row, gone in zip(data, absent)]
+    for message in _length_conflicts(filled):
+        raise ValueError(f"{subject} is ragged: {message}. Pad or trim the rows to one length.")
+    if not any(absent):
+        raise ValueError(f"{subject} is nested too deeply or unevenly to form an array.")
+    values, missing = parse_objects(filled, dtype, subject)
+    missing = np.zeros(values.shape, bool) if missing is None else missing
+    missing[absent] = True
+    return values, missing
+
+
+def _length_conflicts(data: Any) -> Iterator[str]:
+    def describe(item: Any) -> str:
+        return f"length {len(item)}" if _is_row(item) else "a single value"
+
+    level = list(enumerate(data))
+    for depth in range(MAX_DIMENSIONS):
+        first = describe(level[0][1])
+        for row, item in level:
+            if describe(item) != first:
+                within = "an item of " if depth else ""
+                yield f"{within}row {row} has {describe(item)}, but {within}row 0 has {first}"
+        level = [(row, part) for row, item in level if _is_row(item) for part in item]
+        if not level:
+            return

@@ -1,0 +1,89 @@
+"""torch tensors."""
+
+from typing import Any
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import Fresh, Source
+from mlarray._core.device import backend_of
+from mlarray._interop.library import (
+    READ_ONLY,
+    Dressing,
+    Library,
+    imported,
+    sparse_refusal,
+    strides_objection,
+)
+from mlarray._interop.protocols import dlpack
+from mlarray._memory.view import View, host_view
+
+
+class Torch(Library):
+    kind = "torch"
+    types = ("torch:Tensor",)
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        try:
+            return host_view(data.numpy(), data)  # refuses all that needs the care below
+        except (TypeError, RuntimeError):
+            tensor = data.detach()
+        if str(tensor.layout) != "torch.strided":
+            raise sparse_refusal()
+        if hasattr(tensor, "get_mask") or tensor.is_quantized or tensor.is_nested:
+            raise TypeError(
+                "Masked, quantized and nested tensors are not supported. Make it plain."
+            )
+        narrow = tensor.is_floating_point() and tensor.itemsize < 4
+        widen = narrow and str(tensor.dtype) != "torch.float16"
+        elsewhere = not (tensor.is_cpu or tensor.is_cuda)
+        if not (widen or elsewhere or tensor.is_conj() or tensor.is_neg()):
+            return _read_plain(tensor, data)
+
+        def resolve() -> View:
+            plain = (tensor.cpu() if elsewhere else tensor).resolve_conj().resolve_neg()
+            return _read_plain(plain.float() if widen else plain, data)
+
+        reason = f"{tensor.device} to cpu" if elsewhere else "a lazy conjugate or negative view"
+        return Fresh.made_by(resolve, f"{tensor.dtype} to float32" if widen else reason)
+
+    def backend_of(self, data: Any) -> Backend:
+        return backend_of(str(data.device)) if data.is_cuda else HOST
+
+    def place(self, backend: Backend) -> Backend:
+        on_gpu = backend.device.kind == "cuda" and imported("torch").cuda.is_available()
+        return backend if on_gpu else HOST
+
+    def objection(self, view: View) -> str:
+        if view.backend.memory_kind(view.array) == "pinned":
+            return "torch takes no pinned memory as a CUDA tensor"
+        return READ_ONLY if view.readonly else strides_objection(view)
+
+    def write(self, view: View, dressing: Dressing) -> Any:
+        torch = imported("torch")
+        if view.backend is not HOST:
+            _share_stream(view)
+            return torch.from_dlpack(dlpack.Producer(view))
+        tensor = torch.from_numpy(view.array)
+        like = dressing.like
+        return tensor if like is None or like.is_cpu else tensor.to(like.device)
+
+    def write_locked(self, view: View) -> Any:
+        with imported("torch").inference_mode():  # its tensors refuse edits outside it
+            return self.write(view, Dressing()).clone()
+
+
+def _read_plain(tensor: Any, owner: object) -> View:
+    if tensor.is_cpu:
+        return host_view(tensor.numpy(), owner)
+    view = dlpack.read(tensor)  # its CUDA interface names no stream
+    view.owner = owner
+    _share_stream(view)
+    return view
+
+
+def _share_stream(view: View) -> None:
+    """Keep torch's current stream in order with ours. DLPack orders them only once."""
+    backend: Any = view.backend
+    stream = imported("torch").cuda.current_stream(backend.device.index)
+    assert view.allocation is not None
+    view.allocation.share(backend.stream_at(stream.cuda_stream, stream))

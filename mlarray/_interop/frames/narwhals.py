@@ -1,0 +1,60 @@
+"""narwhals' own wrappers, and the frames that only narwhals reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlarray._convert.cast import Array
+from mlarray._convert.engine import Source
+from mlarray._convert.table import Column
+from mlarray._interop.frames import arrow
+from mlarray._interop.frames.columns import Frames, Names, text_names
+from mlarray._interop.library import READ_ONLY, Delegating, Dressing, imported
+from mlarray._memory.view import View
+
+
+class Narwhals(Delegating, Frames):
+    kind = "narwhals"
+    order = "F"
+    types = (
+        *("narwhals.dataframe:DataFrame", "narwhals.series:Series"),
+        *("modin.pandas:DataFrame", "modin.pandas:Series"),
+    )
+
+    def unwrap(self, data: Any) -> Any:
+        """Return the frame under a wrapper if mlarray reads it, and else its columns in Arrow."""
+        frame = imported("narwhals").from_native(data, allow_series=True)
+        native = frame.to_native()
+        is_unknown = isinstance(self._library_of(type(native)), Delegating)
+        return frame.to_arrow() if is_unknown else native
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        return self._delegate(self.unwrap(data), dtype)
+
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        native = self.unwrap(series)
+        library = self._library_of(type(native))
+        if isinstance(library, Frames):
+            return library.column(names, native, dtype)
+        return arrow.column(names, native.to_arrow(), dtype)  # cuDF
+
+    def columns(self, data: Any) -> Sequence[object] | None:
+        return list(data.columns) if len(data.shape) == 2 else None
+
+    def index(self, data: Any) -> Any:
+        nw = imported("narwhals")
+        return nw.maybe_get_index(nw.from_native(data, allow_series=True))
+
+    def objection(self, view: View) -> str:
+        return READ_ONLY if view.readonly else ""
+
+    def wrap(self, values: Array, dressing: Dressing) -> Any:
+        nw, like = imported("narwhals"), dressing.like
+        backend = nw.get_native_namespace(nw.from_native(like, allow_series=True))
+        if values.ndim == 1:
+            result = nw.new_series("", values, backend=backend)
+        else:
+            names = text_names(dressing.columns, values.shape[1])
+            result = nw.from_numpy(values, names, backend=backend)
+        if dressing.index is not None:
+            result.to_native().index = dressing.index
+        return result if isinstance(like, nw.DataFrame | nw.Series) else result.to_native()

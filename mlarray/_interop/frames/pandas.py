@@ -1,0 +1,122 @@
+"""pandas frames and series."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from mlarray._convert.cast import Array
+from mlarray._convert.engine import Source
+from mlarray._convert.table import Chunk, Column
+from mlarray._core.dtypes import SUPPORTED, DType, not_numeric
+from mlarray._core.layout import Shape
+from mlarray._interop.frames import arrow
+from mlarray._interop.frames.columns import Frames, Names, array_column, gather, shared, subject
+from mlarray._interop.library import READ_ONLY, Dressing, imported
+from mlarray._memory.view import View
+
+
+class Pandas(Frames):
+    kind = "pandas"
+    types = (
+        *("pandas:DataFrame", "pandas:Series", "pandas:Index"),
+        "pandas.api.extensions:ExtensionArray",
+    )
+
+    def read(self, data: Any, dtype: Any) -> Source:
+        if data.ndim == 1:
+            names = [] if getattr(data, "name", None) is None else [data.name]
+            return gather([self.column(names, data, dtype)], len(data), data, flat=True)
+        # No public call gives a frame's arrays without a copy or a Series for each column.
+        blocks = data._mgr.blocks
+        if len(blocks) == 1 and _is_one_run(blocks[0]):
+            return shared(blocks[0].values.T, data)
+        names = data.columns.tolist()
+        placed = sorted(chain.from_iterable(map(_runs, blocks)), key=itemgetter(0))
+        columns = [_column(names[start:stop], values, dtype) for start, stop, values in placed]
+        return gather(columns, len(data), data)
+
+    def column(self, names: Names, series: Any, dtype: Any) -> Column:
+        if hasattr(series, "levels"):  # a MultiIndex
+            return _column(names, series.to_numpy(), dtype)
+        return _column(names, getattr(series, "array", series), dtype)
+
+    def columns(self, data: Any) -> Sequence[object] | None:
+        return data.columns.tolist() if data.ndim == 2 else None
+
+    def split(self, data: Any) -> list[Any] | None:
+        return [series for _, series in data.items()] if data.ndim == 2 else None
+
+    def index(self, data: Any) -> Any:
+        return data.index if hasattr(data, "iloc") else None
+
+    def factorize(self, data: Any) -> tuple[Array, Array] | None:
+        if isinstance(data.dtype, np.dtype):
+            return None
+        codes, distinct = data.factorize()
+        return codes, np.asarray(distinct)
+
+    def holds(self, dtype: DType, shape: Shape) -> bool:
+        return len(shape) in (1, 2)
+
+    def objection(self, view: View) -> str:
+        return READ_ONLY if view.readonly else ""
+
+    def wrap(self, values: Array, dressing: Dressing) -> Any:
+        pd = imported("pandas")
+        if values.ndim == 2:
+            return pd.DataFrame(values, dressing.index, dressing.columns, copy=False)
+        name = None if dressing.columns is None else dressing.columns[0]
+        return pd.Series(values, dressing.index, name=name, copy=False)
+
+
+def _is_one_run(block: Any) -> bool:
+    """Say whether a block holds plain numbers for adjacent columns, in order."""
+    places = block.mgr_locs
+    plain = type(block.values) is np.ndarray and block.values.dtype in SUPPORTED
+    return plain and places.is_slice_like and places.as_slice.step == 1
+
+
+def _runs(block: Any) -> Iterator[tuple[int, int, Any]]:
+    """Yield a block's values, with the range of the frame's columns that they fill."""
+    places, values = block.mgr_locs.as_array.tolist(), block.values
+    if len(places) == 1:
+        yield places[0], places[0] + 1, values[0] if values.ndim == 2 else values
+    elif _is_one_run(block):
+        yield places[0], places[-1] + 1, values.T
+    else:
+        for place, row in zip(places, values):
+            yield place, place + 1, row
+
+
+def _column(names: Names, values: Any, dtype: Any) -> Column:
+    if isinstance(values, np.ndarray):
+        return array_column(names, values, None, dtype)
+    pd = imported("pandas")
+    if isinstance(
+        values, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray
+    ):
+        return array_column(names, values._data, values._mask, dtype)
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
+        return arrow.column(names, values.__arrow_array__(), dtype)
+    if isinstance(values, pd.Categorical):
+        return _categorical(names, values, dtype)
+    if values.dtype.kind in "mM" or isinstance(values.dtype, pd.PeriodDtype):
+        raise not_numeric(subject(names), "dates")
+    if isinstance(values.dtype, pd.StringDtype):
+        raise not_numeric(subject(names), "text")
+    return array_column(names, np.asarray(values), None, dtype)
+
+
+def _categorical(names: Names, values: Any, dtype: Any) -> Column:
+    codes, categories = values.codes, np.asarray(values.categories)
+    if categories.dtype not in SUPPORTED or not len(categories):
+        return array_column(names, np.asarray(values.astype(object)), codes < 0, dtype)
+    has_missing = bool(codes.min(initial=0) < 0)
+
+    def read(rows: slice) -> tuple[Array, Array | None]:
+        return categories.take(codes[rows]), codes[rows] < 0 if has_missing else None
+
+    return Column(names, categories.dtype, [Chunk(len(codes), read)], has_missing)

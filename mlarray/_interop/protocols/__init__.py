@@ -1,0 +1,1 @@
+"""The protocols through which any library's memory is exchanged."""

@@ -1,0 +1,126 @@
+"""DLPack, legacy and 1.x. The backends' own libraries make and consume the capsules."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._core.device import backend_of
+from mlarray._interop.library import READ_ONLY, strides_objection
+from mlarray._interop.protocols.buffers import usable
+from mlarray._memory.view import View, Working, foreign_view, host_view
+
+_KINDS = {1: "cpu", 3: "cpu", 2: "cuda", 13: "cuda", 14: "sycl"}  # 3 is pinned, 13 managed
+_CUDA = 2
+_READ_ONLY_FLAG, _COPIED_FLAG = 1, 2
+
+
+class _Tensor(ctypes.Structure):
+    """The start of ``DLTensor``, and so of a legacy ``DLManagedTensor``."""
+
+    _fields_ = (("data", ctypes.c_void_p), ("device_type", ctypes.c_int32))
+
+
+class _Header(ctypes.Structure):
+    """The start of ``DLManagedTensorVersioned``."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _header(capsule: object) -> _Header | None:
+    """Return a 1.x capsule's header, whose flags CuPy and dpnp neither read nor let us set."""
+    try:
+        return _Header.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
+    except ValueError:
+        return None
+
+
+def _tensor(capsule: object) -> Any:
+    header = _header(capsule)
+    return header.tensor if header else _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def _backend_at(device: tuple[int, int]) -> Backend:
+    code, index = map(int, device)
+    if code not in _KINDS:
+        raise BufferError(f"DLPack device type {code} is not supported. Move the data to the CPU.")
+    return HOST if _KINDS[code] == "cpu" else backend_of(f"{_KINDS[code]}:{index}")
+
+
+def read(producer: Any) -> View:
+    """Import from a producer. A legacy capsule cannot say whether it is writable, so is not."""
+    backend: Any = _backend_at(producer.__dlpack_device__())
+    if backend is HOST:
+        return host_view(np.from_dlpack(producer), producer)
+    with backend.activate():
+        try:
+            capsule = producer.__dlpack__(stream=backend.dlpack_stream(), max_version=(1, 0))
+        except TypeError:  # a producer from before DLPack 1.0
+            capsule = producer.__dlpack__(stream=backend.dlpack_stream())
+        header = _header(capsule)
+        readonly = header is None or bool(header.flags & _READ_ONLY_FLAG)
+        array = backend.from_capsule(capsule)
+        return usable(foreign_view(array, backend, backend.current_stream(), producer, readonly))
+
+
+def device_of(view: View) -> tuple[int, int]:
+    # Managed memory goes as plain CUDA memory. Under its own code torch and JAX refuse it, and
+    # NumPy reads it without waiting. A program's RMM resource can make all memory managed.
+    if view.backend.device.kind == "cuda":
+        return _CUDA, view.backend.device.index
+    code, index = view.array.__dlpack_device__()
+    return int(code), int(index)
+
+
+def write(
+    view: View,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """Export a capsule, copying what a consumer such as torch would write to or abort on."""
+    backend: Any = view.backend if dl_device is None else _backend_at(dl_device)
+    reason = READ_ONLY if view.readonly else strides_objection(view)
+    try:
+        exported = convert(view, None, None, backend, copy, reason=reason)
+    except ValueError as refusal:
+        raise BufferError(*refusal.args) from None
+    if exported.allocation is None:
+        capsule = exported.array.__dlpack__(stream=stream, max_version=max_version)
+    else:
+        with Working(backend, exported):
+            exported.allocation.share(backend.consumer_stream(stream))
+            held = exported.holding(exported.allocation).array
+            capsule = backend.to_capsule(held, stream, max_version)
+        _tensor(capsule).device_type = device_of(exported)[0]
+    if exported is not view and (header := _header(capsule)) is not None:
+        header.flags |= _COPIED_FLAG
+    return capsule
+
+
+class Producer:
+    """Offers a View to another library's ``from_dlpack``."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return write(self._view, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return device_of(self._view)

@@ -1,0 +1,1 @@
+"""Native arrays with their owners, and the streams that use their memory."""

@@ -1,0 +1,77 @@
+"""Allocating and filling arrays."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, get_args
+
+import numpy as np
+
+from mlarray._backends.base import Backend, MemoryKind
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert, fill
+from mlarray._core.dtypes import FLOAT64, choose
+from mlarray._core.layout import axes_of, check_order, parse_shape
+from mlarray._interop.ingest import ingest
+from mlarray._interop.registry import is_array
+from mlarray._memory.view import View, allocate, host_view
+
+MEMORY_KINDS = get_args(MemoryKind)
+_NUMPY_MAKERS: dict[object, Any] = {None: np.empty, 0: np.zeros, 1: np.ones}
+_FEW = 1 << 16
+
+
+class Fill(Enum):
+    """Contents that suit every dtype, and imply none."""
+
+    NOTHING = None
+    ZERO = 0
+    ONE = 1
+
+
+def check_memory(memory: object) -> None:
+    if memory not in MEMORY_KINDS:
+        raise ValueError(f"memory must be 'device', 'shared' or 'pinned'; got {memory!r}.")
+
+
+def create(
+    backend: Backend,
+    shape: Any,
+    dtype: Any,
+    order: str | Sequence[int],
+    memory: MemoryKind,
+    value: Any = Fill.NOTHING,
+) -> View:
+    """Return a new array in C or F `order`, or in that of the given axes, slowest first.
+
+    With no `dtype` it takes `value`'s, and float64 if there is no value.
+    """
+    if memory != "device":
+        check_memory(memory)
+    number = None if type(value) is Fill else as_number(value, dtype)
+    dtype = choose(FLOAT64 if number is None else number.array.dtype, dtype, backend.dtypes)
+    shape = parse_shape(shape, dtype.itemsize)
+    if isinstance(order, str) or order is None:
+        check_order(order, ("C", "F"))
+        # NumPy is quicker for a small array, and gets large zeroed ones from the system for free.
+        if backend is HOST and number is None and (value is Fill.ZERO or math.prod(shape) < _FEW):
+            return host_view(_NUMPY_MAKERS[value._value_](shape, dtype, order))
+        order = axes_of(order, len(shape))
+    if value is Fill.NOTHING:
+        return allocate(backend, shape, dtype, order, memory)
+    filling = np.array(value.value, dtype) if number is None else convert(number, dtype).array
+    view = allocate(backend, shape, dtype, order, memory)
+    fill(view, filling)
+    return view
+
+
+def as_number(value: Any, dtype: Any) -> View:
+    if isinstance(value, numbers.Number | np.bool_) or is_array(value):
+        number = ingest(value, dtype, backend=HOST)
+        if not number.array.ndim:
+            return number
+    raise TypeError(
+        f"The fill value must be a number or a 0-d array, not this {type(value).__name__}. "
+        "To fill with several values, assign them to an empty array."
+    )

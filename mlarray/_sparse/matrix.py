@@ -1,0 +1,360 @@
+"""The sparse container."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from mlarray._array.array import MLArray, wrap
+from mlarray._array.buffer import Buffer, wrap_bytes
+from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._core.device import Device, DeviceLike, backend_of, default_backend
+from mlarray._core.dtypes import DType, DTypeRequest
+from mlarray._core.layout import Order, Shape, ShapeLike, check_order, parse_integers, parse_shape
+from mlarray._core.rules import EXACT
+from mlarray._interop import output
+from mlarray._interop.ingest import in_place
+from mlarray._memory.view import View
+from mlarray._namespace.creation import arange
+from mlarray._operations import serialization
+from mlarray._operations.dispatch import Operands
+from mlarray._sparse import foreign
+from mlarray._sparse.parts import FORMATS, Parts, compute, prepare
+
+
+class SparseMLArray:
+    """A CSR, CSC or COO matrix made of MLArrays, with checked, sorted and distinct indices.
+
+    Memory is shared where it can be. Duplicates are summed on a copy, and the source never
+    changes.
+
+    Parameters
+    ----------
+    data : sparse matrix
+        From SciPy, cupyx or torch, or a SparseMLArray.
+    format : {"csr", "csc", "coo"}, optional
+        By default the data's own, and CSR for any other.
+    dtype, device, copy
+        As for `MLArray`.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> matrix = SparseMLArray(scipy.sparse.csr_array([[0.0, 2.0], [3.0, 0.0]]), device="cpu")
+    >>> (matrix @ [1.0, 10.0]).tolist()
+    [20.0, 3.0]
+    """
+
+    __module__ = "mlarray"
+    __slots__ = ("__weakref__", "_parts")
+    __array_ufunc__ = None  # so that ``dense @ sparse`` comes to us
+
+    ndim = 2
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        format: str | None = None,
+        dtype: DTypeRequest = None,
+        device: DeviceLike | None = None,
+        copy: bool | None = None,
+    ) -> None:
+        backend = None if device is None else backend_of(device)
+        self._parts = ingest_sparse(data, format, dtype, backend, copy)
+
+    @classmethod
+    def from_parts(
+        cls, format: str, shape: ShapeLike, data: Any, first: Any, second: Any
+    ) -> SparseMLArray:
+        """Make a matrix from `data` with `indices` and `indptr`, or in COO with rows and columns.
+
+        It goes where ``MLArray(data)`` would.
+        """
+        if format not in FORMATS:
+            raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}.")
+        values = MLArray(data)._view
+        parts = Parts(format, _parse_lengths(shape), values, in_place(first), in_place(second))
+        return wrap_sparse(prepare(parts, None, None, values.backend, None))
+
+    @property
+    def format(self) -> str:
+        """``"csr"``, ``"csc"`` or ``"coo"``."""
+        return self._parts.format
+
+    @property
+    def shape(self) -> Shape:
+        """The numbers of rows and columns."""
+        return self._parts.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The values' dtype."""
+        return self.data.dtype
+
+    @property
+    def device(self) -> Device:
+        """Where all three arrays are."""
+        return self.data.device
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored values."""
+        return self.data.size
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all three arrays."""
+        return sum(view.array.nbytes for view in self._parts.views)
+
+    @property
+    def data(self) -> MLArray:
+        """The stored values."""
+        return wrap(self._parts.data)
+
+    @property
+    def indices(self) -> MLArray:
+        """In CSR each value's column, and in CSC its row. Read-only, as are all indices."""
+        return self._index(self._parts.first, "indices", "csr", "csc")
+
+    @property
+    def indptr(self) -> MLArray:
+        """In CSR where each row's values start, and in CSC each column's."""
+        return self._index(self._parts.second, "indptr", "csr", "csc")
+
+    @property
+    def row(self) -> MLArray:
+        """In COO, each value's row."""
+        return self._index(self._parts.first, "row", "coo")
+
+    @property
+    def col(self) -> MLArray:
+        """In COO, each value's column."""
+        return self._index(self._parts.second, "col", "coo")
+
+    @property
+    def coords(self) -> tuple[MLArray, MLArray]:
+        """In COO, `row` and `col`."""
+        return self.row, self.col
+
+    def _index(self, view: View, name: str, *formats: str) -> MLArray:
+        if self.format not in formats:
+            raise AttributeError(f"{self.format} has no {name}. Use asformat('{formats[0]}').")
+        return wrap(view.frozen())
+
+    @property
+    def T(self) -> SparseMLArray:
+        """The transpose: a view of CSR as CSC or the reverse, and a sorted copy of COO."""
+        format, shape, data, first, second = self._parts
+        if format == "coo":
+            return self._tidied(Parts(format, shape[::-1], data, second, first))
+        return wrap_sparse(
+            Parts("csc" if format == "csr" else "csr", shape[::-1], data, first, second)
+        )
+
+    def asformat(self, format: str) -> SparseMLArray:
+        """Return the matrix in a format, sharing memory if it is in that one already."""
+        return self if format == self.format else SparseMLArray(self, format=format)
+
+    def to_device(self, device: DeviceLike, /) -> SparseMLArray:
+        """Return the matrix on `device`: itself if it is there, else a copy."""
+        return self if backend_of(device) is self._backend else SparseMLArray(self, device=device)
+
+    def copy(self) -> SparseMLArray:
+        """Return a writable copy on the same device."""
+        return wrap_sparse(self._parts.changed(lambda view: convert(view, copy=True)))
+
+    def toarray(self, order: Order = "C") -> MLArray:
+        """Return the dense matrix, on the same device."""
+        check_order(order, ("C", "F"))
+        return wrap(compute(self._parts, lambda matrix: matrix.toarray(order=order)), order)
+
+    def __matmul__(self, other: Any) -> Any:
+        return self._multiply(other, lambda ours, theirs: ours @ theirs)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return self._multiply(other, lambda ours, theirs: (ours.T @ theirs.T).T)
+
+    def _multiply(self, other: Any, product: Any) -> MLArray:
+        if is_sparse(other):
+            raise TypeError("@ takes one sparse and one dense operand. Use toarray() on one.")
+        operands = Operands([other], backend=self._backend)
+        dense = operands.arguments[0]
+        if dense.ndim not in (1, 2):
+            raise ValueError(f"@ takes a dense vector or matrix, not shape {dense.shape}.")
+        return wrap(compute(self._parts, lambda matrix: product(matrix, dense), *operands.views))
+
+    def __getitem__(self, rows: Any) -> SparseMLArray:
+        """Select rows by an integer, a slice, indices or a mask. The result is a 2-D copy."""
+        if isinstance(rows, tuple):
+            if len(rows) != 2 or not (
+                rows[1] is ... or (isinstance(rows[1], slice) and rows[1] == slice(None))
+            ):
+                raise IndexError("Only rows can be selected. For columns, use x.T[columns].T.")
+            rows = rows[0]
+        chosen = arange(self.shape[0], device=self.device)[rows]
+        if chosen.ndim > 1:
+            raise IndexError("Rows are selected by an integer, a slice or a flat array.")
+        view = chosen.ravel()._view
+        part = compute(self._parts, lambda matrix: matrix.tocsr()[view.array], view)
+        return self._tidied(part)
+
+    @property
+    def _backend(self) -> Backend:
+        return self._parts.data.backend
+
+    def _tidied(self, parts: Parts) -> SparseMLArray:
+        return wrap_sparse(prepare(parts, self.format, None, self._backend, None))
+
+    def to_output(
+        self,
+        kind: str | None = None,
+        *,
+        like: Any = None,
+        dtype: DTypeRequest = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Return the matrix in another library's sparse type, in the same format.
+
+        `kind` is scipy, cupyx, torch or mlarray; by default, the library of this device. With
+        `like`, it is the library and device of that object, sparse or dense.
+        """
+        backend = None
+        if like is not None:
+            if kind is not None:
+                raise TypeError("Pass kind or like, not both.")
+            dense, backend = output.library_like(dense_stand_in(like))
+            kind = sparse_kind(dense.kind)
+            backend = backend if foreign.DENSE_KINDS[kind] == dense.kind else None
+        kind = kind or sparse_kind(output.NATIVE_KINDS[self.device.kind])
+        if kind not in foreign.DENSE_KINDS:
+            kinds = ", ".join(foreign.DENSE_KINDS)
+            raise ValueError(f"Unknown sparse output kind {kind!r}. Use one of: {kinds}.")
+        if kind == "mlarray":
+            return wrap_sparse(prepare(self._parts, None, dtype, backend or self._backend, copy))
+        return foreign.write(self._parts, kind, backend, like, dtype, copy)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+        raise TypeError("A SparseMLArray is not made dense implicitly. Call toarray().")
+
+    def _dump(self) -> tuple[serialization.Header, list[View]]:
+        headers, frames = zip(*[serialization.dump(view, "C") for view in self._parts.views])
+        header = {
+            "format": serialization.FORMAT,
+            "layout": self.format,
+            "shape": list(self.shape),
+            "parts": list(headers),
+        }
+        return header, list(frames)
+
+    def serialize(self) -> tuple[dict[str, Any], list[Buffer]]:
+        """Return a header of plain JSON data, and the three arrays as Buffers on this device."""
+        header, frames = self._dump()
+        return header, list(map(wrap_bytes, frames))
+
+    @classmethod
+    def deserialize(cls, header: dict[str, Any], frames: Sequence[Any]) -> SparseMLArray:
+        """Rebuild what `serialize` returned, as `MLArray.deserialize` does, checking indices."""
+        serialization.check_header(header, frames, 3)
+        layout, shape, headers = map(header.get, ("layout", "shape", "parts"))
+        if not (
+            isinstance(layout, str)
+            and layout in FORMATS
+            and serialization.is_shape(shape)
+            and isinstance(headers, list | tuple)
+            and len(headers) == 3
+        ):
+            raise serialization.damaged("it needs a valid 'layout', 'shape' and 'parts'")
+        views = [serialization.load(part, [frame])[0] for part, frame in zip(headers, frames)]
+        parts = Parts(layout, _parse_lengths(shape), *views)
+        return wrap_sparse(prepare(parts, None, None, views[0].backend, None))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        header, frames = self._dump()
+        return self.deserialize, (
+            header,
+            [serialization.for_pickle(frame, protocol) for frame in frames],
+        )
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> SparseMLArray:
+        return self.copy()
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseMLArray(shape={self.shape}, nnz={self.nnz}, dtype={self.dtype}, "
+            f"format='{self.format}', device='{self.device}')"
+        )
+
+
+def _parse_lengths(shape: Any) -> Shape:
+    """Parse each length alone: unlike a dense array's, their product may be any size."""
+    return tuple(parse_shape(length)[0] for length in parse_integers(shape, "shape"))
+
+
+def wrap_sparse(parts: Parts) -> SparseMLArray:
+    matrix = object.__new__(SparseMLArray)
+    matrix._parts = parts
+    return matrix
+
+
+def is_sparse(data: object) -> bool:
+    return isinstance(data, SparseMLArray) or foreign.kind_of(data) is not None
+
+
+def sparse_kind(dense_kind: str) -> str:
+    """Return the kind of sparse output that goes with a kind of dense one."""
+    kinds = {dense: sparse for sparse, dense in foreign.DENSE_KINDS.items()}
+    return kinds.get(dense_kind, "cupyx" if dense_kind == "cudf" else "scipy")
+
+
+def dense_stand_in(data: Any) -> Any:
+    """Return an object with the library and device of `data`'s dense counterpart."""
+    if isinstance(data, SparseMLArray):
+        return data.data
+    kind = foreign.kind_of(data)
+    return np.empty(0) if kind == "scipy" else data.data if kind == "cupyx" else data
+
+
+def read_sparse(data: Any) -> tuple[Parts, bool]:
+    """Return the parts of any sparse matrix, and whether they had to be copied."""
+    if isinstance(data, SparseMLArray):
+        return data._parts, False
+    if (kind := foreign.kind_of(data)) is None:
+        raise TypeError(
+            f"A {type(data).__name__} is not a sparse matrix of SciPy, cupyx or torch. "
+            "For dense data use MLArray, and for separate arrays SparseMLArray.from_parts."
+        )
+    return foreign.read(data, kind)
+
+
+def sparse_in_place(data: Any) -> SparseMLArray:
+    """Return any sparse matrix as ours, on the device where it lies."""
+    if isinstance(data, SparseMLArray):
+        return data
+    return SparseMLArray(data, device=output.library_like(dense_stand_in(data))[1].device)
+
+
+def ingest_sparse(
+    data: Any,
+    format: str | None,
+    dtype: Any,
+    backend: Backend | None,
+    copy: bool | None,
+    rules: int = EXACT,
+    narrow: bool = False,
+) -> Parts:
+    parts, copied = read_sparse(data)
+    if copied and copy is False:
+        raise ValueError("This sparse format needs a copy, but copy=False. Pass copy=None.")
+    if backend is None:
+        stays = parts.data.backend is not HOST or isinstance(data, SparseMLArray) or copy is False
+        backend = parts.data.backend if stays else default_backend()
+    return prepare(
+        parts, format or ("csr" if copied else None), dtype, backend, copy, rules, narrow
+    )
