@@ -25,7 +25,7 @@ from mlarray._backends.base import Backend
 from mlarray._core.device import DeviceLike, backend_of, default_backend, per_device
 from mlarray._core.dtypes import BYTE, FLOAT64, DType, choose, parse
 from mlarray._core.layout import ShapeLike, parse_shape
-from mlarray._memory.view import Working, allocate, own_view
+from mlarray._memory.view import allocate, on_device, own_view
 from mlarray._namespace.elementwise import minimum
 
 __all__ = [
@@ -158,7 +158,7 @@ def permutation(x: Any, *, device: DeviceLike | None = None) -> MLArray:
 def _draw(backend: Backend, size: ShapeLike, sample: Callable[[Any, int], Any]) -> Any:
     shape, generator = parse_shape(size), _generator(backend.device)
     count = math.prod(shape)
-    with generator.lock, Working(backend, generator.turn):
+    with generator.lock, on_device(backend, generator.turn):
         values = wrap(own_view(sample(generator.state, max(count, 1)), backend))
     return values[:count].reshape(shape)
 

@@ -19,7 +19,7 @@ from mlarray._core.device import DeviceLike, backend_of, default_backend
 from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest
 from mlarray._core.layout import ORDERS, Order, Shape, ShapeLike, check_order
 from mlarray._interop import output
-from mlarray._interop.ingest import read_described, settle
+from mlarray._interop.ingest import convert_input, read_described
 from mlarray._interop.protocols import dlpack
 from mlarray._memory.view import View, host_view
 from mlarray._operations import select, serialization
@@ -96,7 +96,7 @@ class MLArray(NumpyProtocols, Buffer):
         if order not in ORDERS:
             check_order(order, ORDERS)
         backend = None if device is None else backend_of(device)
-        view = settle(data, source, dtype, order, backend, copy)
+        view = convert_input(data, source, dtype, order, backend, copy)
         self._view = view if owner is None or view is not source else with_owner(view, owner)
 
     @staticmethod

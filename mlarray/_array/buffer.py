@@ -14,12 +14,12 @@ from mlarray._core.dtypes import BYTE
 from mlarray._interop.ingest import read
 from mlarray._interop.protocols import interfaces
 from mlarray._interop.protocols.buffers import as_bytes, read_pointer
-from mlarray._memory.view import View, Viewer
+from mlarray._memory.view import HasView, View
 from mlarray._operations import serialization
 from mlarray._operations.allocate import create
 
 
-class Buffer(Viewer):
+class Buffer(HasView):
     """The bytes of any contiguous object, where they lie. It never copies.
 
     Parameters

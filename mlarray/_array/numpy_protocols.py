@@ -16,7 +16,7 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.ingest import in_place
-from mlarray._memory.view import View, Viewer
+from mlarray._memory.view import HasView, View
 from mlarray._operations.copying import borrow, store
 from mlarray._operations.dispatch import Operands, Wrap, run, same_backend, wrap_result
 
@@ -138,7 +138,7 @@ def _call_on_host(
     def unwrap(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(unwrap, value))
-        if isinstance(value, Viewer):
+        if isinstance(value, HasView):
             views.append(same_backend(HOST, value._view))
             return value._view.array
         is_masked = isinstance(value, np.ndarray) and mask_of(value) is not None
@@ -166,7 +166,7 @@ def _counterpart(backend: Backend, path: list[str]) -> Callable[..., Any]:
 
 def _stand_in(value: Any) -> Any:
     """Return a NumPy array with an MLArray's shape and dtype, and no memory to speak of."""
-    if not isinstance(value, Viewer):
+    if not isinstance(value, HasView):
         return value
     return np.broadcast_to(np.empty((), value._view.array.dtype), value._view.array.shape)
 

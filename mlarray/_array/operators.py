@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._interop.registry import is_array
-from mlarray._memory.view import View, Viewer
+from mlarray._memory.view import HasView, View
 from mlarray._operations.copying import store
 from mlarray._operations.dispatch import SCALARS, run
 
@@ -23,7 +23,7 @@ _NO_OPTIONS: dict[str, Any] = {}
 
 
 def _accepts(other: object) -> bool:
-    if isinstance(other, Viewer) or type(other) in SCALARS:
+    if isinstance(other, HasView) or type(other) in SCALARS:
         return True
     if getattr(other, "__array_ufunc__", True) is None or hasattr(other, "__dask_graph__"):
         return False  # it wants to handle the operation itself
@@ -76,7 +76,7 @@ def _discard(view: View) -> None:
     pass
 
 
-class Operators(Viewer):
+class Operators(HasView):
     __slots__ = ()
 
     @staticmethod

@@ -15,7 +15,7 @@ from mlarray._convert.faults import BadValueError
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.dtypes import DType, DTypeRequest, choose, with_missing
 from mlarray._core.layout import ORDERS, check_order
-from mlarray._interop.ingest import place, read, settle, shape_of
+from mlarray._interop.ingest import convert_input, place, read, shape_of
 from mlarray._interop.registry import PROTOCOLS, library_of
 from mlarray._memory.view import View
 
@@ -97,7 +97,9 @@ class Batches:
         """Read on the caller's thread, to which a stream may be tied, and yield what is left."""
         try:
             for origin, source in self._parts():
-                yield partial(settle, origin, source, self._dtype, self._order, self._backend)
+                yield partial(
+                    convert_input, origin, source, self._dtype, self._order, self._backend
+                )
         except Exception as error:
             yield partial(_fail, error)  # in its turn, after the batch that was read before it
 

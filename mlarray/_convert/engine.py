@@ -19,14 +19,14 @@ from mlarray._convert.tiles import SMALL, copy_host, scan_host
 from mlarray._core.dtypes import DType, choose
 from mlarray._core.layout import axes_by_stride, axes_of, nearest_order, slabs
 from mlarray._core.rules import EXACT, applicable
-from mlarray._memory.view import View, Working, allocate, host_view
+from mlarray._memory.view import View, allocate, host_view, on_device
 
 Source: TypeAlias = View | Deferred
 
 _SEARCH_SIZE = 1 << 18
 
 
-class Fresh(View):
+class PrivateCopy(View):
     """A private copy that reading a foreign object had to make, and that need not be made again."""
 
     __slots__ = ("reason",)
@@ -34,12 +34,12 @@ class Fresh(View):
     reason: str
 
     @staticmethod
-    def made_by(make: Callable[[], View], reason: str) -> Fresh:
+    def made_by(make: Callable[[], View], reason: str) -> PrivateCopy:
         started = perf_counter()
         view = make()
         if trace.active.get():
             trace.record(view.backend, view, reason, started)
-        fresh = Fresh(view.array, view.backend, None, view.readonly, view.allocation)
+        fresh = PrivateCopy(view.array, view.backend, None, view.readonly, view.allocation)
         fresh.reason = reason
         return fresh
 
@@ -75,7 +75,7 @@ def convert(
     backend = backend or home
     found = array.dtype
     dtype, casts, needed = _plan(found, dtype, backend.dtypes, rules)
-    if type(source) is Fresh:
+    if type(source) is PrivateCopy:
         if copy is False:
             raise _refusal(source.reason)
         source, copy = source.derive(array), None
@@ -120,7 +120,7 @@ def fill(target: View, value: Any) -> None:
     elif array.size:
         # As bits, since dpnp would drop the sign of a negative zero.
         words = value.reshape(1).view(f"u{min(value.itemsize, 8)}")
-        with Working(target.backend, target):
+        with on_device(target.backend, target):
             for place, word in enumerate(words.tolist()):
                 lane = target.restride(array.shape, words.dtype, array.strides, 8 * place)
                 lane.array.fill(word)
@@ -137,7 +137,7 @@ def _plan(
 
 def _scan(view: View, rules: int) -> bool:
     backend: Any = view.backend
-    with Working(backend, view):
+    with on_device(backend, view):
         return not view.array.size or backend.convert(None, view.array, rules)
 
 
@@ -176,7 +176,7 @@ def execute(target: View, source: View, rules: int) -> bool:
     rules = applicable(rules, array.dtype, into.dtype)
     if backend is HOST:
         return copy_host(into, array, rules)
-    with Working(backend, target, source):
+    with on_device(backend, target, source):
         return bool(backend.convert(into, array, rules))  # type: ignore[attr-defined]
 
 

@@ -30,7 +30,7 @@ from mlarray._core.layout import (
     slabs,
 )
 from mlarray._core.rules import applicable
-from mlarray._memory.view import View, Working, host_view
+from mlarray._memory.view import View, host_view, on_device
 
 BLOCK_BYTES = 16 << 20
 BLOCKS = 3
@@ -110,7 +110,7 @@ class _Link:
 @contextmanager
 def _open_link(view: View, dtype: DType, axes: Sequence[int]) -> Iterator[_Link]:
     backend: Any = view.backend
-    with Working(backend, view):
+    with on_device(backend, view):
         link = _Link(backend, dtype, axes)
         try:
             yield link
@@ -175,7 +175,7 @@ def download(target: Array, source: View, rules: int) -> bool:
     narrows = target.itemsize < array.itemsize and target.dtype in source.backend.dtypes
     wire = target.dtype if narrows else array.dtype
     rules = applicable(rules, array.dtype, target.dtype)
-    on_device, on_host = (rules, 0) if narrows else (0, rules)  # check where the cast happens
+    device_rules, host_rules = (rules, 0) if narrows else (0, rules)  # check where the cast happens
     axes = axes_by_stride(target.strides)
     with _open_link(source, wire, axes) as link:
         if _goes_direct(link, target, array):
@@ -188,14 +188,14 @@ def download(target: Array, source: View, rules: int) -> bool:
             def unload() -> bool:
                 event, into, chunk = arriving.popleft()
                 link.backend.finish(event)
-                return copy_host(into, chunk, on_host)
+                return copy_host(into, chunk, host_rules)
 
             for turn, region in enumerate(slabs(array.shape, axes, BLOCK_BYTES // wire.itemsize)):
                 if len(arriving) == len(blocks) and not unload():
                     return False
                 into = target[*region, ...]
                 chunk = link.host_chunk(blocks[turn % len(blocks)], into.shape)
-                if not link.receive(chunk, array[*region, ...], on_device):
+                if not link.receive(chunk, array[*region, ...], device_rules):
                     return False
                 arriving.append((link.mark(), into, chunk))
             return all(unload() for _ in range(len(arriving)))

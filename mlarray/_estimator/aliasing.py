@@ -9,7 +9,7 @@ import numpy as np
 from mlarray._core.device import Device
 from mlarray._interop.ingest import read
 from mlarray._interop.registry import is_array
-from mlarray._memory.view import View, Viewer, host_view
+from mlarray._memory.view import HasView, View, host_view
 from mlarray._sparse.matrix import SparseMLArray, is_sparse, read_sparse
 
 _INERT = frozenset({bool, int, float, str, type(None), Device})
@@ -26,7 +26,7 @@ def is_aliased(view: View, holders: Iterable[Any]) -> bool:
             continue
         if kind is np.ndarray:
             found = holder.base is array if is_new else view.overlaps(host_view(holder))
-        elif isinstance(holder, Viewer):
+        elif isinstance(holder, HasView):
             other = holder._view
             if is_new and other.allocation is None:
                 found = other.array is array or other.array.base is array

@@ -19,7 +19,7 @@ from mlarray._interop.arrays.objects import is_array_type
 from mlarray._interop.library import Library, imported
 from mlarray._interop.registry import BY_KIND, NUMPY, OWN, is_array
 from mlarray._memory.view import View
-from mlarray._sparse.locked import pin
+from mlarray._sparse.locked import lock
 from mlarray._sparse.matrix import SparseMLArray, is_sparse, sparse_kind, wrap_sparse
 
 
@@ -133,7 +133,7 @@ def _hand_out(value: Any, library: Library, backend: Backend | None) -> Any:
     view = value._view
     backend = backend or library.place(view.backend)
     # JAX's arrays must never change, and the attribute may.
-    if backend is view.backend and library.kind != "jax" and not library.objection(view):
+    if backend is view.backend and library.kind != "jax" and not library.copy_reason(view):
         result = output.write(view, library, backend)
     else:
         result = library.write_locked(convert(view, None, library.order, backend, True))
@@ -154,4 +154,4 @@ def _hand_out_sparse(value: SparseMLArray, library: Library) -> Any:
     parts = value._parts.changed(lambda view: convert(view, backend=HOST).frozen())
     if value._backend is HOST:
         parts = parts._replace(data=value._parts.data)
-    return pin(wrap_sparse(parts).to_output("scipy"))
+    return lock(wrap_sparse(parts).to_output("scipy"))

@@ -12,7 +12,7 @@ from mlarray._core.dtypes import SUPPORTED, DTypeRequest, parse
 from mlarray._core.layout import ORDERS, Shape, check_order
 from mlarray._core.rules import EXACT, FINITE, NO_INFINITY, NO_NEGATIVE
 from mlarray._estimator.conventions import assumes_finite, name_of
-from mlarray._interop.ingest import read, settle
+from mlarray._interop.ingest import convert_input, read
 from mlarray._interop.library import sparse_refusal
 from mlarray._memory.view import View, host_view
 from mlarray._sparse.matrix import ingest_sparse, is_sparse, read_sparse, wrap_sparse
@@ -119,7 +119,8 @@ def check_array(
         try:
             if source is not None:
                 return wrap(
-                    settle(X, source, dtype, order, backend, copies, rules, input_name), order
+                    convert_input(X, source, dtype, order, backend, copies, rules, input_name),
+                    order,
                 )
             narrow = not accept_large_sparse
             return wrap_sparse(ingest_sparse(X, format, dtype, backend, copies, rules, narrow))

@@ -21,7 +21,7 @@ from mlarray._estimator.names import fitted_names
 from mlarray._interop import output
 from mlarray._interop.frames.columns import Frames
 from mlarray._interop.ingest import in_place
-from mlarray._interop.library import Dressing, Library
+from mlarray._interop.library import Library, OutputLabels
 from mlarray._interop.registry import BY_KIND, NUMPY, library_of
 from mlarray._memory.view import View, host_view
 from mlarray._sparse.matrix import (
@@ -127,17 +127,17 @@ class Reflection:
     def _dense(self, view: View) -> Any:
         library = self._library
         backend = self._backend or library.place(view.backend)
-        dressing = self._dressing(view.array.shape)
+        output_labels = self._output_labels(view.array.shape)
         copies = (backend is view.backend and is_aliased(view, self._holders)) or None
-        result = output.write(view, library, backend, dressing, None, copies)
+        result = output.write(view, library, backend, output_labels, None, copies)
         if isinstance(result, View):
             return wrap(result)
         return result[()] if type(result) is np.ndarray and not result.ndim else result
 
     def _labels(self, labels: Labels) -> Any:
         codes, classes = labels.codes, labels.classes
-        on_device = codes._view.backend is not HOST and self._backend is not HOST
-        if on_device and getattr(classes, "dtype", None) in codes._view.backend.dtypes:
+        stays = codes._view.backend is not HOST and self._backend is not HOST
+        if stays and getattr(classes, "dtype", None) in codes._view.backend.dtypes:
             if codes.size:
                 check_codes(int(codes.min()), int(codes.max()), len(classes))
             return self._dense(MLArray(classes, device=codes.device)[codes]._view)
@@ -145,7 +145,7 @@ class Reflection:
         if values.dtype in SUPPORTED:
             return self._dense(in_place(values))
         if isinstance(self._library, Frames) and values.ndim:
-            return self._library.wrap(values, self._dressing(values.shape))
+            return self._library.wrap(values, self._output_labels(values.shape))
         return values
 
     def _sparse(self, result: Any) -> Any:
@@ -155,13 +155,13 @@ class Reflection:
             return matrix.to_output(like=self._data, copy=copies)
         return matrix.to_output(sparse_kind(self._library.kind), copy=copies)
 
-    def _dressing(self, shape: tuple[int, ...]) -> Dressing:
+    def _output_labels(self, shape: tuple[int, ...]) -> OutputLabels:
         if not self._library.is_frame:
-            return Dressing(self._like)
+            return OutputLabels(self._like)
         names = self._names() if len(shape) == 2 else None
         fits = names is not None and len(names) == shape[1]
         index = None if self._data is None else output.index_for(shape, self._data)
-        return Dressing(self._like, index, names if fits else None)
+        return OutputLabels(self._like, index, names if fits else None)
 
     def _names(self) -> Any:
         estimator = self._estimator

@@ -15,7 +15,7 @@ from mlarray._estimator.factorize import factorize, label_columns, one_column
 from mlarray._estimator.labels import encode
 from mlarray._estimator.names import check_names, record_names
 from mlarray._interop.registry import library_of
-from mlarray._memory.view import Viewer
+from mlarray._memory.view import HasView
 from mlarray._sparse.matrix import SparseMLArray
 
 DEVICE = "_mlarray_device"
@@ -79,13 +79,13 @@ def validate_data(
         device = recorded if device is None else device
         # An MLArray has been through here before, and has lost its names.
         if (names is not None or hasattr(estimator, "feature_names_in_")) and not isinstance(
-            X, Viewer | SparseMLArray
+            X, HasView | SparseMLArray
         ):
             check_names(estimator, names)
     if y is None and (labels or conventions.needs_target(estimator)):
         raise ValueError(
-            f"This {conventions.name_of(estimator)} estimator requires y to be passed, but the target "
-            "y is None."
+            f"This {conventions.name_of(estimator)} estimator requires y to be passed, but the "
+            "target y is None."
         )
     if options:
         X = check_array(X, device=device, estimator=estimator, **{"input_name": "X", **options})

@@ -11,7 +11,7 @@ from mlarray._core.layout import Shape, parse_shape
 from mlarray._core.rules import EXACT
 from mlarray._interop.protocols.buffers import interpret, is_raw
 from mlarray._interop.registry import library_of
-from mlarray._memory.view import View, Viewer
+from mlarray._memory.view import HasView, View
 
 
 def read(data: Any, dtype: Any = None, name: str = "") -> Source:
@@ -58,10 +58,10 @@ def place(data: object, source: Source, copy: bool | None = None) -> Backend:
     if isinstance(source, View) and source.backend is not HOST:
         return source.backend
     backend = default_backend() if copy is not False else HOST
-    return HOST if backend is HOST or isinstance(data, Viewer) else backend
+    return HOST if backend is HOST or isinstance(data, HasView) else backend
 
 
-def settle(
+def convert_input(
     data: object,
     source: Source,
     dtype: Any = None,
@@ -91,7 +91,7 @@ def ingest(
     backend: Backend | None = None,
     copy: bool | None = None,
 ) -> View:
-    return settle(data, read(data, dtype), dtype, order, backend, copy)
+    return convert_input(data, read(data, dtype), dtype, order, backend, copy)
 
 
 def in_place(data: Any) -> View:

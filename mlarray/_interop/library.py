@@ -19,7 +19,7 @@ imported: Callable[[str], Any] = cache(import_module)
 READ_ONLY = "read-only data for a consumer that writes"
 
 
-class Dressing(NamedTuple):
+class OutputLabels(NamedTuple):
     """What an output carries besides its values."""
 
     like: Any = None
@@ -70,11 +70,11 @@ class Library:
     def holds(self, dtype: DType, shape: Shape) -> bool:
         return True
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         """Say why an output cannot share `view`'s memory; empty if it can."""
         return ""
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         """Wrap `view`'s memory."""
         raise NotImplementedError
 
@@ -100,7 +100,7 @@ class Delegating(Library):
         return self._library_of(type(inner)).read(inner, dtype)
 
 
-def strides_objection(view: View) -> str:
+def strides_copy_reason(view: View) -> str:
     """Object to strides that DLPack cannot count or torch cannot take."""
     array = view.array
     if min(array.strides, default=0) < 0:

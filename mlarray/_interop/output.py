@@ -7,12 +7,12 @@ from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._convert.staging import map_to_host
 from mlarray._core.dtypes import choose
-from mlarray._interop.library import Dressing, Library
+from mlarray._interop.library import Library, OutputLabels
 from mlarray._interop.registry import BY_KIND, NARWHALS, NUMPY, library_of
 from mlarray._memory.view import View
 
 NATIVE_KINDS = {"cpu": "numpy", "cuda": "cupy", "sycl": "dpnp"}
-_PLAIN = Dressing()
+_PLAIN = OutputLabels()
 
 
 def library_named(kind: str) -> Library:
@@ -55,7 +55,7 @@ def to_output(
         _check_columns(columns, view.array.shape, library)
     if index is None and like is not None:
         index = index_for(view.array.shape, like)
-    return write(view, library, backend, Dressing(like, index, columns), dtype, copy)
+    return write(view, library, backend, OutputLabels(like, index, columns), dtype, copy)
 
 
 def _check_columns(columns: Any, shape: tuple[int, ...], library: Library) -> None:
@@ -78,7 +78,7 @@ def write(
     view: View,
     library: Library,
     backend: Backend,
-    dressing: Dressing = _PLAIN,
+    labels: OutputLabels = _PLAIN,
     dtype: Any = None,
     copy: bool | None = None,
 ) -> Any:
@@ -89,6 +89,6 @@ def write(
         library, backend = NUMPY, HOST
     if copy is False and backend is HOST and view.backend.memory_kind(view.array) != "device":
         view = map_to_host(view)
-    reason = library.objection(view) if backend is view.backend else ""
+    reason = library.copy_reason(view) if backend is view.backend else ""
     view = convert(view, dtype, library.order, backend, copy, reason=reason)
-    return library.write(view, dressing)
+    return library.write(view, labels)

@@ -17,27 +17,27 @@ from mlarray._interop.frames.mappings import Mappings
 from mlarray._interop.frames.narwhals import Narwhals
 from mlarray._interop.frames.pandas import Pandas
 from mlarray._interop.frames.polars import Polars
-from mlarray._interop.library import Dressing, Library
+from mlarray._interop.library import Library, OutputLabels
 from mlarray._interop.protocols.unknown import ARRAY_PROTOCOLS, Protocols
-from mlarray._memory.view import View, Viewer
+from mlarray._memory.view import HasView, View
 
 
 class Own(Library):
     """Buffers and MLArrays. Writing gives the View, for the layer above to wrap."""
 
     kind = "mlarray"
-    types = ("mlarray._memory.view:Viewer",)
+    types = ("mlarray._memory.view:HasView",)
 
-    def read(self, data: Viewer, dtype: Any) -> View:
+    def read(self, data: HasView, dtype: Any) -> View:
         return data._view
 
-    def backend_of(self, data: Viewer) -> Backend:
+    def backend_of(self, data: HasView) -> Backend:
         return data._view.backend
 
     def place(self, backend: Backend) -> Backend:
         return backend
 
-    def write(self, view: View, dressing: Dressing) -> View:
+    def write(self, view: View, labels: OutputLabels) -> View:
         return view
 
 

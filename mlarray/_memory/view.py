@@ -1,4 +1,4 @@
-"""A backend's array, with what that array does not know about itself."""
+"""A native array with its owner, read-only flag and streams."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class View:
             raise ValueError("The array is read-only. Write to a copy, made with x.copy().")
 
 
-class Viewer:
+class HasView:
     """Holds a View. This is all that the layers below `Buffer` know of it."""
 
     __slots__ = ("__weakref__", "_view")
@@ -147,7 +147,7 @@ def allocate(
         return own_view(backend.restride(block, shape, dtype, strides), backend)
 
 
-class Working:
+class on_device:
     """The context for work on `views`: their device is current and their streams are in order."""
 
     __slots__ = ("_active", "_allocations", "_backend", "_stream")

@@ -11,7 +11,7 @@ from mlarray._convert.engine import axis_order, copy_into
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.dtypes import FLOAT64, DTypeRequest, choose
 from mlarray._core.layout import Order, ShapeLike, parse_shape
-from mlarray._interop.ingest import in_place, place, read, settle
+from mlarray._interop.ingest import convert_input, in_place, place, read
 from mlarray._interop.protocols import dlpack
 from mlarray._interop.registry import PROTOCOLS, library_of
 from mlarray._memory.view import View, own_view
@@ -56,7 +56,7 @@ def from_dlpack(
     backend = backend_of(device) if device is not None else getattr(source, "backend", HOST)
     if copy is False and isinstance(source, View) and backend is not source.backend:
         raise BufferError(f"Moving data to {backend.device} needs a copy, but copy=False.")
-    return wrap(settle(x, source, None, None, backend, copy))
+    return wrap(convert_input(x, source, None, None, backend, copy))
 
 
 def from_numpy(array: NDArray[Any], /, *, device: DeviceLike | None = None) -> MLArray:

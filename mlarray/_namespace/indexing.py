@@ -6,7 +6,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._memory.view import Working
+from mlarray._memory.view import on_device
 from mlarray._namespace.creation import arange, as_mlarray
 from mlarray._operations.copying import as_value, borrow, copy_to
 from mlarray._operations.select import as_index, check_bounds
@@ -86,7 +86,7 @@ def fill_diagonal(a: MLArray, val: Any, wrap: bool = False) -> None:
 def flat_positions(indices: Any, x: MLArray) -> MLArray:
     """Return indices into the flattened `x`, on its device and checked."""
     positions = _positions(indices, x)
-    with Working(x._view.backend, positions._view):
+    with on_device(x._view.backend, positions._view):
         check_bounds(positions._view.array, x.size, 0)
     return positions
 

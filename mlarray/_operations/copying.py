@@ -12,7 +12,7 @@ from mlarray._convert.engine import axis_order, convert, copy_into, fill
 from mlarray._core.dtypes import DType, parse
 from mlarray._core.layout import Shape, check_order
 from mlarray._interop.ingest import in_place, read
-from mlarray._memory.view import View, Working, host_view
+from mlarray._memory.view import View, host_view, on_device
 
 _NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple, range, deque)
@@ -164,7 +164,7 @@ def _copy_where(target: View, source: View, shape: Shape, mask: View) -> None:
         for view, dtype in ((source, None if backend is HOST else array.dtype), (mask, None))
     ]
     if array.size:
-        with Working(backend, target, source, mask):
+        with on_device(backend, target, source, mask):
             values = broadcast(source, shape, array.shape).array
             chosen = broadcast(mask, mask_shape, array.shape).array
             backend.library.copyto(array, values, casting="unsafe", where=chosen)

@@ -18,7 +18,7 @@ from mlarray._core.device import default_backend
 from mlarray._core.dtypes import ALL, SUPPORTED
 from mlarray._interop.ingest import read
 from mlarray._interop.registry import is_array
-from mlarray._memory.view import View, Viewer, Working, host_view, own_view
+from mlarray._memory.view import HasView, View, host_view, on_device, own_view
 from mlarray._operations.copying import store
 
 Wrap: TypeAlias = Callable[[View], Any]
@@ -52,7 +52,7 @@ def run(
             return wrap(host_view(np.asarray(result)))
         if type(result) is np.ndarray and result.base is None and result.dtype in SUPPORTED:
             return wrap(host_view(result))
-        views = [argument._view for argument in arguments if isinstance(argument, Viewer)]
+        views = [argument._view for argument in arguments if isinstance(argument, HasView)]
         return wrap_result(wrap, result, HOST, views)
     operands = Operands(arguments, options, arity)
     backend = operands.backend
@@ -63,7 +63,7 @@ def _on_host(arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any] 
     """Unwrap the common case, with nothing to move or order: host MLArrays and plain values."""
     natives, found = [], False
     for argument in arguments:
-        if isinstance(argument, Viewer) and (view := argument._view).allocation is None:
+        if isinstance(argument, HasView) and (view := argument._view).allocation is None:
             natives.append(view.array)
             found = True
         elif type(argument) in _PLAIN:
@@ -86,7 +86,7 @@ def run_into(
     broadcasts: bool,
 ) -> Any:
     """Like `run`, but write the result to `out` and return that."""
-    if not isinstance(out, Viewer):
+    if not isinstance(out, HasView):
         raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
     target = out._view
     target.check_writable()
@@ -128,7 +128,7 @@ class Operands:
         self.options = {key: self._unwrap(source) for key, source in named.items()}
 
     def call(self, wrap: Wrap, function: Callable[..., Any]) -> Any:
-        with Working(self.backend, *self.views):
+        with on_device(self.backend, *self.views):
             result = function(*self.arguments, **self.options)
             return wrap_result(wrap, result, self.backend, self.views)
 
@@ -136,15 +136,15 @@ class Operands:
         """Return `value` with its arrays as sources. MLArrays and device arrays fix the device."""
         if type(value) in _PLAIN and not is_data:
             return value
-        if isinstance(value, Viewer):
+        if isinstance(value, HasView):
             return self._fix_device(value._view)
         if type(value) in (list, tuple) and not is_data:
             return type(value)([self._read(item, False) for item in value])
         if not is_data and (isinstance(value, np.generic) or not is_array(value)):
             return value
         source = read(value)
-        on_device = isinstance(source, View) and source.backend is not HOST
-        return self._fix_device(source) if on_device else source  # type: ignore[arg-type]
+        is_fixed = isinstance(source, View) and source.backend is not HOST
+        return self._fix_device(source) if is_fixed else source  # type: ignore[arg-type]
 
     def _fix_device(self, view: View) -> View:
         self._backend = self._backend or view.backend
@@ -171,7 +171,7 @@ def same_backend(backend: Backend, view: View) -> View:
 
 
 def wrap_result(wrap: Wrap, result: Any, backend: Backend, operands: Sequence[View]) -> Any:
-    """Wrap the arrays in `result`. On a device, call this inside `Working`."""
+    """Wrap the arrays in `result`. On a device, call this inside `on_device`."""
     if isinstance(result, np.generic) and backend is HOST and result.dtype in SUPPORTED:
         return wrap(host_view(np.array(result)))
     if type(result) is backend.array_type:

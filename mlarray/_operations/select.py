@@ -20,7 +20,7 @@ from mlarray._convert.tiles import SMALL
 from mlarray._core.layout import Shape
 from mlarray._interop.ingest import ingest
 from mlarray._interop.registry import is_array
-from mlarray._memory.view import View, Working, host_view, own_view
+from mlarray._memory.view import View, host_view, on_device, own_view
 from mlarray._operations.copying import as_value, broadcast, copy_to, fit_shape
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -39,7 +39,7 @@ def get(view: View, key: Any) -> View:
         return part if part.array.ndim or ... in key else convert(part, copy=True)
     if backend is HOST:
         return host_view(_get_host(array, _natives(key)))
-    with Working(backend, view, *indices):
+    with on_device(backend, view, *indices):
         selection = _select(view, key)
         return own_view(selection.get(), backend)
 
@@ -57,7 +57,7 @@ def assign(view: View, key: Any, value: Any) -> None:
     if backend is HOST:
         array[_natives(key)] = source.array
         return
-    with Working(backend, view, source, *indices):
+    with on_device(backend, view, source, *indices):
         _select(view, key).assign(source)
 
 

@@ -8,18 +8,18 @@ import numpy as np
 _CONTENTS = frozenset({"data", "indices", "indptr", "coords", "row", "col", "_shape"})
 
 
-def pin(matrix: Any) -> Any:
+def lock(matrix: Any) -> Any:
     """Make a canonical matrix refuse the edits that would not reach its arrays' other holders.
 
     SciPy inserts a value by replacing all three arrays, which read-only flags cannot prevent.
     """
     matrix.has_canonical_format = True
-    matrix.__class__ = _pinned(matrix.__class__)
+    matrix.__class__ = _locked(matrix.__class__)
     return matrix
 
 
 @cache
-def _pinned(plain: Any) -> type:
+def _locked(plain: Any) -> type:
     def new(cls: type, *args: Any, **kwargs: Any) -> Any:
         return plain(*args, **kwargs)  # so that copies and results are ordinary matrices
 

@@ -15,7 +15,7 @@ from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import FLOAT32, FLOAT64, choose
 from mlarray._core.layout import Shape
 from mlarray._core.rules import EXACT
-from mlarray._memory.view import View, Working
+from mlarray._memory.view import View, on_device
 from mlarray._operations.dispatch import view_of
 
 FORMATS = ("csr", "csc", "coo")
@@ -60,7 +60,7 @@ def compute(parts: Parts, operation: Callable[[Any], Any], *others: View) -> Any
     """Apply `operation` to the backend's own matrix. Return Parts or a View."""
     backend = parts.data.backend
     views = (*parts.views, *others)
-    with Working(backend, *views):
+    with on_device(backend, *views):
         result = operation(build(backend.sparse, parts, [view.array for view in parts.views]))
         if not hasattr(result, "nnz"):
             return view_of(backend.library.asarray(result), backend, views)

@@ -13,7 +13,7 @@ from mlarray._backends.cuda.conversion import C_TYPES, MAX_BLOCKS, THREADS
 from mlarray._convert.threads import share_out, thread_count
 from mlarray._core.dtypes import DType
 from mlarray._core.layout import axes_by_stride, extent
-from mlarray._memory.view import View, Working
+from mlarray._memory.view import View, on_device
 from mlarray.stencil._expression import Term
 
 _SLAB_BYTES = 4 << 20
@@ -119,7 +119,7 @@ def bind_cupy(program: Program) -> Callable[[], None]:
     blocks = min(MAX_BLOCKS, -(-prod(program.shape) // THREADS))
 
     def step() -> None:
-        with Working(backend, *program.arrays):
+        with on_device(backend, *program.arrays):
             kernel((blocks,), (THREADS,), arguments)
 
     return step

@@ -5,7 +5,7 @@ from typing import Any
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._core.device import backend_at, backend_of
-from mlarray._interop.library import READ_ONLY, Dressing, Library, imported, strides_objection
+from mlarray._interop.library import READ_ONLY, Library, OutputLabels, imported, strides_copy_reason
 from mlarray._interop.protocols import interfaces
 from mlarray._interop.protocols.buffers import usable
 from mlarray._memory.view import View, foreign_view
@@ -24,10 +24,10 @@ class _DeviceLibrary(Library):
     def place(self, backend: Backend) -> Backend:
         return backend if backend.device.kind == self.device_kind else backend_of(self.device_kind)
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         return READ_ONLY if view.readonly else ""
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         return interfaces.lend(view)
 
 
@@ -58,8 +58,8 @@ class Dpnp(_DeviceLibrary):
     def backend_of(self, data: Any) -> Backend:
         return interfaces.sycl_backend_of(data)  # type: ignore[no-any-return]
 
-    def write(self, view: View, dressing: Dressing) -> Any:
-        array, like = interfaces.lend(view), dressing.like
+    def write(self, view: View, labels: OutputLabels) -> Any:
+        array, like = interfaces.lend(view), labels.like
         if like is None:
             return array
         if like.sycl_queue != array.sycl_queue:  # dpnp mixes only arrays of one queue
@@ -93,10 +93,12 @@ class Numba(_DeviceLibrary):
     def place(self, backend: Backend) -> Backend:
         return backend if backend.device.kind == "cuda" else HOST
 
-    def objection(self, view: View) -> str:
-        return "" if view.backend is HOST else super().objection(view) or strides_objection(view)
+    def copy_reason(self, view: View) -> str:
+        return (
+            "" if view.backend is HOST else super().copy_reason(view) or strides_copy_reason(view)
+        )
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         if view.backend is HOST:
             return view.array.view()
         cuda = imported("numba.cuda")

@@ -8,7 +8,7 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source
 from mlarray._core.device import backend_of
-from mlarray._interop.library import READ_ONLY, Dressing, Library, imported
+from mlarray._interop.library import READ_ONLY, Library, OutputLabels, imported
 from mlarray._interop.protocols import dlpack
 from mlarray._memory.view import View, host_view
 
@@ -39,17 +39,17 @@ class Jax(Library):
         on_gpu = backend.device.kind == "cuda" and imported("jax").default_backend() == "gpu"
         return backend if on_gpu else HOST
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         if view.backend.memory_kind(view.array) == "pinned":
             return "JAX takes no pinned memory"
         if view.address % 64:
             return "JAX needs 64-byte alignment"
         return READ_ONLY if view.readonly else ""
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         jax = imported("jax")
         with jax.enable_x64(True):  # or JAX would narrow 64-bit values without a word
             return jax.numpy.from_dlpack(dlpack.Producer(view))
 
     def write_locked(self, view: View) -> Any:
-        return self.write(view, Dressing())
+        return self.write(view, OutputLabels())

@@ -11,7 +11,7 @@ from mlarray._convert.engine import Source
 from mlarray._convert.table import Table
 from mlarray._interop.arrays.objects import as_source
 from mlarray._interop.frames.columns import array_column
-from mlarray._interop.library import Dressing, Library
+from mlarray._interop.library import Library, OutputLabels
 from mlarray._memory.view import View, host_view
 
 
@@ -32,7 +32,7 @@ class Numpy(Library):
             return as_source(values[()], dtype)
         return host_view(values, data)
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         return view.array.view()
 
     def write_locked(self, view: View) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Masked
-from mlarray._convert.engine import Fresh, Source, convert
+from mlarray._convert.engine import PrivateCopy, Source, convert
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
 from mlarray._core.layout import MAX_DIMENSIONS, Shape
@@ -45,7 +45,7 @@ def as_source(data: Any, dtype: Any) -> Source:
         values, missing = parse_objects(data, dtype)
         return host_view(values)
 
-    view = Fresh.made_by(build, "Python objects to an array")
+    view = PrivateCopy.made_by(build, "Python objects to an array")
     return view if missing is None else Masked(view.array, missing)
 
 

@@ -4,15 +4,15 @@ from typing import Any
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
-from mlarray._convert.engine import Fresh, Source
+from mlarray._convert.engine import PrivateCopy, Source
 from mlarray._core.device import backend_of
 from mlarray._interop.library import (
     READ_ONLY,
-    Dressing,
     Library,
+    OutputLabels,
     imported,
     sparse_refusal,
-    strides_objection,
+    strides_copy_reason,
 )
 from mlarray._interop.protocols import dlpack
 from mlarray._memory.view import View, host_view
@@ -44,7 +44,7 @@ class Torch(Library):
             return _read_plain(plain.float() if widen else plain, data)
 
         reason = f"{tensor.device} to cpu" if elsewhere else "a lazy conjugate or negative view"
-        return Fresh.made_by(resolve, f"{tensor.dtype} to float32" if widen else reason)
+        return PrivateCopy.made_by(resolve, f"{tensor.dtype} to float32" if widen else reason)
 
     def backend_of(self, data: Any) -> Backend:
         return backend_of(str(data.device)) if data.is_cuda else HOST
@@ -53,23 +53,23 @@ class Torch(Library):
         on_gpu = backend.device.kind == "cuda" and imported("torch").cuda.is_available()
         return backend if on_gpu else HOST
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         if view.backend.memory_kind(view.array) == "pinned":
             return "torch takes no pinned memory as a CUDA tensor"
-        return READ_ONLY if view.readonly else strides_objection(view)
+        return READ_ONLY if view.readonly else strides_copy_reason(view)
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         torch = imported("torch")
         if view.backend is not HOST:
             _share_stream(view)
             return torch.from_dlpack(dlpack.Producer(view))
         tensor = torch.from_numpy(view.array)
-        like = dressing.like
+        like = labels.like
         return tensor if like is None or like.is_cpu else tensor.to(like.device)
 
     def write_locked(self, view: View) -> Any:
         with imported("torch").inference_mode():  # its tensors refuse edits outside it
-            return self.write(view, Dressing()).clone()
+            return self.write(view, OutputLabels()).clone()
 
 
 def _read_plain(tensor: Any, owner: object) -> View:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlarray._convert.cast import Array
-from mlarray._convert.engine import Fresh, Source
+from mlarray._convert.engine import PrivateCopy, Source
 from mlarray._convert.table import Chunk, Column, Table
 from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, integer_target, not_numeric
 from mlarray._interop.frames.columns import (
@@ -20,7 +20,7 @@ from mlarray._interop.frames.columns import (
     subject,
     text_names,
 )
-from mlarray._interop.library import Dressing, imported
+from mlarray._interop.library import OutputLabels, imported
 from mlarray._memory.view import host_view
 
 _BOOL = np.dtype(bool)
@@ -70,15 +70,13 @@ class Arrow(Frames):
         distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
         return encoded.indices.fill_null(-1).to_numpy(), distinct
 
-    def wrap(self, values: Array, dressing: Dressing) -> Any:
+    def wrap(self, values: Array, labels: OutputLabels) -> Any:
         pa = imported("pyarrow")
         if values.ndim == 1:
             array = pa.array(values)
-            return (
-                pa.chunked_array([array]) if isinstance(dressing.like, pa.ChunkedArray) else array
-            )
-        frame = pa.RecordBatch if isinstance(dressing.like, pa.RecordBatch) else pa.Table
-        names = text_names(dressing.columns, values.shape[1])
+            return pa.chunked_array([array]) if isinstance(labels.like, pa.ChunkedArray) else array
+        frame = pa.RecordBatch if isinstance(labels.like, pa.RecordBatch) else pa.Table
+        names = text_names(labels.columns, values.shape[1])
         return frame.from_arrays([pa.array(values) for values in values.T], names=names)
 
 
@@ -92,7 +90,7 @@ def _few_floats(frame: Any, dtype: Any) -> Source | None:
         return None
     try:
         batch = frame.combine_chunks().to_batches()[0] if hasattr(frame, "to_batches") else frame
-        matrix = Fresh.made_by(lambda: host_view(batch.to_tensor().to_numpy()), Table.reason)
+        matrix = PrivateCopy.made_by(lambda: host_view(batch.to_tensor().to_numpy()), Table.reason)
     except (TypeError, NotImplementedError):  # nulls, or types that need the full reader
         return None
     return matrix if matrix.array.dtype.char in "fd" and not matrix.readonly else None

@@ -12,7 +12,7 @@ from mlarray._convert.table import Chunk, Column, Table
 from mlarray._core.dtypes import SUPPORTED, DType, holder_of
 from mlarray._core.layout import Shape
 from mlarray._interop.arrays.objects import parse_objects
-from mlarray._interop.library import Dressing, Library
+from mlarray._interop.library import Library, OutputLabels
 from mlarray._memory.view import View, host_view
 
 Names = Sequence[object]
@@ -30,10 +30,10 @@ class Frames(Library):
     def holds(self, dtype: DType, shape: Shape) -> bool:
         return len(shape) in (1, 2) and shape[1:] != (0,) and dtype.kind != "c"
 
-    def write(self, view: View, dressing: Dressing) -> Any:
-        return self.wrap(view.array.view(), dressing)
+    def write(self, view: View, labels: OutputLabels) -> Any:
+        return self.wrap(view.array.view(), labels)
 
-    def wrap(self, values: Array, dressing: Dressing) -> Any:
+    def wrap(self, values: Array, labels: OutputLabels) -> Any:
         """Make a series or frame of a NumPy array, which may hold text."""
         raise NotImplementedError
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from mlarray._backends.base import Backend
 from mlarray._convert.cast import Array
-from mlarray._convert.engine import Fresh, execute
+from mlarray._convert.engine import PrivateCopy, execute
 from mlarray._core.device import backend_of
 from mlarray._core.dtypes import FLOAT64, DType, holder_of, with_missing
 from mlarray._core.layout import Shape
 from mlarray._interop.arrays.devices import Cupy, share_default_stream
 from mlarray._interop.frames.columns import subject
-from mlarray._interop.library import Dressing, imported
+from mlarray._interop.library import OutputLabels, imported
 from mlarray._memory.view import View, allocate
 
 
@@ -41,7 +41,7 @@ class Cudf(Cupy):
                 execute(matrix.derive(matrix.array[:, place]), column, 0)
             return matrix.derive(matrix.array[:, 0]) if is_series else matrix
 
-        return Fresh.made_by(fill, "columns to one array")
+        return PrivateCopy.made_by(fill, "columns to one array")
 
     def _column(self, series: Any) -> View:
         """View a series. One with nulls must be floating."""
@@ -66,13 +66,13 @@ class Cudf(Cupy):
     def holds(self, dtype: DType, shape: Shape) -> bool:
         return len(shape) in (1, 2) and dtype.char not in "eFD"
 
-    def write(self, view: View, dressing: Dressing) -> Any:
+    def write(self, view: View, labels: OutputLabels) -> Any:
         share_default_stream(view)
-        cudf, array = imported("cudf"), super().write(view, dressing)
+        cudf, array = imported("cudf"), super().write(view, labels)
         if array.ndim == 2:
-            return cudf.DataFrame(array, dressing.index, dressing.columns, nan_as_null=False)
-        name = None if dressing.columns is None else dressing.columns[0]
-        return cudf.Series(array, dressing.index, name=name, nan_as_null=False)
+            return cudf.DataFrame(array, labels.index, labels.columns, nan_as_null=False)
+        name = None if labels.columns is None else labels.columns[0]
+        return cudf.Series(array, labels.index, name=name, nan_as_null=False)
 
 
 def _decode(series: Any) -> Any:

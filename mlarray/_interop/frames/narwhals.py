@@ -8,7 +8,7 @@ from mlarray._convert.engine import Source
 from mlarray._convert.table import Column
 from mlarray._interop.frames import arrow
 from mlarray._interop.frames.columns import Frames, Names, text_names
-from mlarray._interop.library import READ_ONLY, Delegating, Dressing, imported
+from mlarray._interop.library import READ_ONLY, Delegating, OutputLabels, imported
 from mlarray._memory.view import View
 
 
@@ -44,17 +44,17 @@ class Narwhals(Delegating, Frames):
         nw = imported("narwhals")
         return nw.maybe_get_index(nw.from_native(data, allow_series=True))
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         return READ_ONLY if view.readonly else ""
 
-    def wrap(self, values: Array, dressing: Dressing) -> Any:
-        nw, like = imported("narwhals"), dressing.like
+    def wrap(self, values: Array, labels: OutputLabels) -> Any:
+        nw, like = imported("narwhals"), labels.like
         backend = nw.get_native_namespace(nw.from_native(like, allow_series=True))
         if values.ndim == 1:
             result = nw.new_series("", values, backend=backend)
         else:
-            names = text_names(dressing.columns, values.shape[1])
+            names = text_names(labels.columns, values.shape[1])
             result = nw.from_numpy(values, names, backend=backend)
-        if dressing.index is not None:
-            result.to_native().index = dressing.index
+        if labels.index is not None:
+            result.to_native().index = labels.index
         return result if isinstance(like, nw.DataFrame | nw.Series) else result.to_native()

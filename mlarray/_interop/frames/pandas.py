@@ -14,7 +14,7 @@ from mlarray._core.dtypes import SUPPORTED, DType, not_numeric
 from mlarray._core.layout import Shape
 from mlarray._interop.frames import arrow
 from mlarray._interop.frames.columns import Frames, Names, array_column, gather, shared, subject
-from mlarray._interop.library import READ_ONLY, Dressing, imported
+from mlarray._interop.library import READ_ONLY, OutputLabels, imported
 from mlarray._memory.view import View
 
 
@@ -61,15 +61,15 @@ class Pandas(Frames):
     def holds(self, dtype: DType, shape: Shape) -> bool:
         return len(shape) in (1, 2)
 
-    def objection(self, view: View) -> str:
+    def copy_reason(self, view: View) -> str:
         return READ_ONLY if view.readonly else ""
 
-    def wrap(self, values: Array, dressing: Dressing) -> Any:
+    def wrap(self, values: Array, labels: OutputLabels) -> Any:
         pd = imported("pandas")
         if values.ndim == 2:
-            return pd.DataFrame(values, dressing.index, dressing.columns, copy=False)
-        name = None if dressing.columns is None else dressing.columns[0]
-        return pd.Series(values, dressing.index, name=name, copy=False)
+            return pd.DataFrame(values, labels.index, labels.columns, copy=False)
+        name = None if labels.columns is None else labels.columns[0]
+        return pd.Series(values, labels.index, name=name, copy=False)
 
 
 def _is_one_run(block: Any) -> bool:

@@ -24,7 +24,7 @@ from mlarray._interop.frames.columns import (
     subject,
     text_names,
 )
-from mlarray._interop.library import Dressing, imported
+from mlarray._interop.library import OutputLabels, imported
 
 _SHORT, _LONG = 1 << 12, 1 << 16  # rows
 _BLOCK = 128  # columns
@@ -74,13 +74,13 @@ class Polars(Frames):
             return distinct.search_sorted(data).to_numpy(), np.array(distinct.to_list(), object)
         return None
 
-    def wrap(self, values: Array, dressing: Dressing) -> Any:
+    def wrap(self, values: Array, labels: OutputLabels) -> Any:
         pl = imported("polars")
         if values.dtype == object:
             values = np.array(values.tolist())
         if values.ndim == 1:
-            return pl.Series("" if dressing.columns is None else str(dressing.columns[0]), values)
-        names = text_names(dressing.columns, values.shape[1])
+            return pl.Series("" if labels.columns is None else str(labels.columns[0]), values)
+        names = text_names(labels.columns, values.shape[1])
         return pl.DataFrame([pl.Series(name, part) for name, part in zip(names, values.T)])
 
 

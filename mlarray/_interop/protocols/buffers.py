@@ -9,7 +9,7 @@ import numpy as np
 
 from mlarray._backends.base import AsyncBackend, Backend, Stream
 from mlarray._backends.host import HOST
-from mlarray._convert.engine import Fresh, execute
+from mlarray._convert.engine import PrivateCopy, execute
 from mlarray._core.dtypes import BYTE, SUPPORTED, DType, choose, holder_of
 from mlarray._core.layout import (
     Shape,
@@ -19,12 +19,20 @@ from mlarray._core.layout import (
     parse_shape,
     parse_strides,
 )
-from mlarray._memory.view import View, Viewer, Working, allocate, foreign_view, host_view, own_view
+from mlarray._memory.view import (
+    HasView,
+    View,
+    allocate,
+    foreign_view,
+    host_view,
+    on_device,
+    own_view,
+)
 
 
 def is_raw(data: object) -> bool:
     """Say whether `data` is bytes with no dtype or shape of their own."""
-    if isinstance(data, Viewer):
+    if isinstance(data, HasView):
         return data._is_raw
     if isinstance(data, memoryview):
         return data.format == "B" and data.ndim == 1 and data.contiguous
@@ -99,7 +107,7 @@ def lay_out(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int
     if block.backend is not HOST:
         choose(native, native, block.backend.dtypes)
         if not (dtype.isnative and _is_aligned(block.address + offset, strides, dtype)):
-            return Fresh.made_by(
+            return PrivateCopy.made_by(
                 lambda: _repack(block, dtype, shape, strides, offset), "unaligned or byte-swapped"
             )
     return block.restride(shape, dtype, strides, offset)
@@ -117,10 +125,10 @@ def usable(view: View) -> View:
         return lay_out(block, array.dtype, array.shape, array.strides, -low)
 
     def widen() -> View:
-        with Working(backend, view):
+        with on_device(backend, view):
             return own_view(array.astype(held), backend)
 
-    return Fresh.made_by(widen, f"{array.dtype} to {held}")
+    return PrivateCopy.made_by(widen, f"{array.dtype} to {held}")
 
 
 def _is_aligned(address: int, strides: Shape, dtype: DType) -> bool:

@@ -9,9 +9,9 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._core.device import backend_of
-from mlarray._interop.library import READ_ONLY, strides_objection
+from mlarray._interop.library import READ_ONLY, strides_copy_reason
 from mlarray._interop.protocols.buffers import usable
-from mlarray._memory.view import View, Working, foreign_view, host_view
+from mlarray._memory.view import View, foreign_view, host_view, on_device
 
 _KINDS = {1: "cpu", 3: "cpu", 2: "cuda", 13: "cuda", 14: "sycl"}  # 3 is pinned, 13 managed
 _CUDA = 2
@@ -95,7 +95,7 @@ def write(
 ) -> Any:
     """Export a capsule, copying what a consumer such as torch would write to or abort on."""
     backend: Any = view.backend if dl_device is None else _backend_at(dl_device)
-    reason = READ_ONLY if view.readonly else strides_objection(view)
+    reason = READ_ONLY if view.readonly else strides_copy_reason(view)
     try:
         exported = convert(view, None, None, backend, copy, reason=reason)
     except ValueError as refusal:
@@ -103,7 +103,7 @@ def write(
     if exported.allocation is None:
         capsule = exported.array.__dlpack__(stream=stream, max_version=max_version)
     else:
-        with Working(backend, exported):
+        with on_device(backend, exported):
             exported.allocation.share(backend.consumer_stream(stream))
             held = exported.holding(exported.allocation).array
             capsule = backend.to_capsule(held, stream, max_version)

@@ -15,7 +15,7 @@ from mlarray._core.dtypes import DType, holder_of
 from mlarray._core.layout import Shape, extent, parse_shape, parse_strides
 from mlarray._interop.library import imported
 from mlarray._interop.protocols.buffers import as_bytes, lay_out, read_buffer, read_pointer
-from mlarray._memory.view import View, Working
+from mlarray._memory.view import View, on_device
 
 
 def read_host(exporter: object, interface: Any) -> Source:
@@ -88,7 +88,7 @@ def lend(view: View) -> Native:
     """Return a device array that another library may use on the current stream."""
     backend: Any = view.backend
     assert view.allocation is not None
-    with Working(backend, view):
+    with on_device(backend, view):
         view.allocation.share(backend.current_stream())
         return view.holding(view.allocation).array
 
@@ -97,7 +97,7 @@ def write_cuda(view: View) -> dict[str, Any]:
     """Return the version 3 interface. The current stream is ordered after all pending work."""
     array, backend = view.array, view.backend
     assert view.allocation is not None
-    with Working(backend, view):
+    with on_device(backend, view):
         view.allocation.share(view.allocation.backend.current_stream())
         return {
             "version": 3,
@@ -112,7 +112,7 @@ def write_cuda(view: View) -> dict[str, Any]:
 
 def write_sycl(view: View) -> dict[str, Any]:
     """Return the interface, once pending work is done: it has no way to name any."""
-    with Working(view.backend, view):
+    with on_device(view.backend, view):
         view.backend.synchronize()
         interface = dict(view.array.__sycl_usm_array_interface__)
     interface["data"] = (interface["data"][0], view.readonly)
