@@ -77,7 +77,7 @@ def benchmark(
         raise ValueError("n_repeat must be at least 1, and n_warmup at least 0.")
     named: Any = [devices] if devices is None or isinstance(devices, str | Device) else devices
     backends = list(dict.fromkeys(map(backend_of, named)))
-    queued = [backend for backend in backends if isinstance(backend, AsyncBackend)]
+    queued = [backend for backend in backends if not backend.is_host]
     kwargs = kwargs or {}
     for _ in range(n_warmup):
         func(*args, **kwargs)

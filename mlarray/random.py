@@ -69,17 +69,7 @@ def get_random_state(*, device: DeviceLike | None = None) -> Any:
 
 def set_random_state(state: Any, *, device: DeviceLike | None = None) -> None:
     """Replace a device's generator with another ``RandomState`` of that device's library."""
-    backend = backend_of(device)
-    if not isinstance(state, backend.library.random.RandomState):
-        raise TypeError(
-            f"The generator of {backend.device} must be a {backend.library.__name__}.random."
-            f"RandomState, not a {type(state).__module__}.{type(state).__name__}."
-        )
-    if hasattr(state, "get_sycl_queue") and state.get_sycl_queue() != backend.placement["device"]:
-        raise ValueError(
-            f"The generator draws on another queue than {backend.device}'s. Make it with "
-            "sycl_queue=get_random_state().get_sycl_queue()."
-        )
+    backend_of(device).check_random_state(state)
     _generator(device).state = state
 
 

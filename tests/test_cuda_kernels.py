@@ -73,8 +73,8 @@ def convert(tmp_path_factory):
         conversion.source_code()
         + """
         template <class T, class S>
-        void call(void (*kernel)(T*, const S*, Plan, int, int*), void** a, int rules) {
-            kernel((T*)a[0], (S*)a[1], *(Plan*)a[2], rules, (int*)a[3]);
+        void call(void (*kernel)(T*, const S*, Plan, int, Index*), void** a, int rules) {
+            kernel((T*)a[0], (S*)a[1], *(Plan*)a[2], rules, (Index*)a[3]);
         }"""
     )
     for number, name in enumerate(names):
@@ -90,7 +90,7 @@ def convert(tmp_path_factory):
         plan = conversion.plan_launch(
             source.shape, like.dtype, like.strides, source.dtype, source.strides
         )
-        failed = np.zeros((), "i4")
+        failed = np.zeros((), "i8")
         arrays = target, source, plan.plan, failed
         addresses = (ctypes.c_void_p * 4)(*[None if a is None else a.ctypes.data for a in arrays])
         # Fewer blocks than steps, as for an array that is past the grid's limit.

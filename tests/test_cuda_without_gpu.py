@@ -64,7 +64,7 @@ def gpu(monkeypatch):
     monkeypatch.setattr(
         cuda.runtime, "pointerGetAttributes", lambda address: SimpleNamespace(type=2)
     )
-    monkeypatch.setattr(cuda, "index_at", lambda address: 0)
+    monkeypatch.setattr(backend, "index_at", lambda address, named: 0)
     monkeypatch.setattr(backend, "convert", convert)
     monkeypatch.setattr(backend, "synchronize", lambda: None)
     monkeypatch.setattr(backend, "record", lambda stream: stream.ptr)

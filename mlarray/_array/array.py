@@ -13,7 +13,6 @@ from mlarray._array.buffer import Buffer, with_owner
 from mlarray._array.numpy_protocols import NumpyProtocols
 from mlarray._array.text import describe, values_text
 from mlarray._backends.base import MemoryKind
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._core.device import DeviceLike, backend_of, default_backend
 from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest
@@ -88,7 +87,7 @@ class MLArray(NumpyProtocols, Buffer):
         if type(data) is ndarray and shape is strides is None and data.dtype in SUPPORTED:
             source: Any = host_view(data.view(), data)
             as_it_is = dtype is order is device is copy is owner is None  # type: ignore[comparison-overlap]
-            if as_it_is and default_backend() is HOST and data.flags.aligned:
+            if as_it_is and default_backend().is_host and data.flags.aligned:
                 self._view = source
                 return
         else:
@@ -210,7 +209,7 @@ class MLArray(NumpyProtocols, Buffer):
     def __getitem__(self, key: Any) -> MLArray:
         view = self._view
         part = _new(MLArray)
-        if type(key) is slice and view.allocation is None:
+        if type(key) is slice and view.backend.is_host:
             part._view = view.derive(view.array[key])
         else:
             part._view = select.get(view, key)
@@ -248,7 +247,7 @@ class MLArray(NumpyProtocols, Buffer):
         """
         view = self._view
         as_it_is = like is dtype is copy is index is columns is None  # type: ignore[comparison-overlap]
-        if as_it_is and kind == "numpy" and view.allocation is None:
+        if as_it_is and kind == "numpy" and view.backend.is_host:
             return view.array.view()
         result = output.to_output(view, kind, like, dtype, copy, index, columns)
         return self._wrap(result, self._order) if isinstance(result, View) else result

@@ -53,12 +53,12 @@ class NumpyProtocols(Methods):
         if hasattr(inputs[-1], "__dask_graph__"):
             return NotImplemented
         backend = self._view.backend
-        if backend is HOST and not options and method == "__call__":
+        if backend.is_host and not options and method == "__call__":
             return run(self._wrap, ufunc, inputs, options, len(inputs))
         if method == "at":  # NumPy's does not check
             borrow(inputs[0], "The destination").check_writable()
         outs = options.get("out", ())
-        if backend is HOST:
+        if backend.is_host:
             result = _call_on_host(self._wrap, getattr(ufunc, method), inputs, options, outs)
         else:
             options.pop("out", None)
@@ -98,7 +98,7 @@ class NumpyProtocols(Methods):
         ours_anyway = name == "copyto" or (
             name == "put" and written[0] is self and "mode" not in given
         )
-        if backend is HOST and not ours_anyway:
+        if backend.is_host and not ours_anyway:
             result = _call_on_host(self._wrap, function, arguments, options, [out, *written])
             return result if out is None else out
         if name in _OURS:

@@ -62,7 +62,7 @@ def _arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
         view.check_writable()
         backend = view.backend
         # A library with no `@=` would fall back on `@`, and the result would be lost.
-        if backend is HOST or (name != "matmul" and backend.takes_out(backend.library.add)):
+        if backend.is_host or (name != "matmul" and backend.takes_out(backend.library.add)):
             run(_discard, update, (self, other), _NO_OPTIONS, 2)
         else:  # for NumPy's casting and overlap rules
             result = run(self._wrap, function, (self, other), _NO_OPTIONS, 2)
@@ -122,7 +122,7 @@ class Operators(HasView):
         view = self._view
         if view.array.size != 1:
             raise ValueError(f"item() needs exactly one element, but there are {view.array.size}.")
-        return (view if view.allocation is None else convert(view, backend=HOST)).array.item()
+        return (view if view.backend.is_host else convert(view, backend=HOST)).array.item()
 
     def _scalar(self) -> Any:
         if self._view.array.ndim:

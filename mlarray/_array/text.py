@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import execute
 from mlarray._memory.view import View, host_view
 
@@ -12,7 +11,7 @@ _PREFIX = "MLArray("
 
 
 def values_text(view: View, **options: Any) -> str:
-    if view.backend is HOST:
+    if view.backend.is_host:
         return np.array2string(view.array, **options)
     settings, array = np.get_printoptions(), view.array
     edge, summarised = settings["edgeitems"], array.size > settings["threshold"]

@@ -1,4 +1,6 @@
-"""What a backend supplies."""
+"""What a backend supplies. The layers above call nothing else of one."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -7,6 +9,7 @@ from functools import reduce
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from mlarray._backends.kernels import Kernels
 from mlarray._core.device import Device
 from mlarray._core.dtypes import SUPPORTED, DType
 from mlarray._core.layout import Shape
@@ -27,7 +30,7 @@ class MemoryInfo(NamedTuple):
     cached: int | None = None
 
 
-class Backend(ABC):
+class BaseBackend(ABC):
     """One device's memory and array library.
 
     Whatever allocates or computes is called inside `activate`.
@@ -40,6 +43,8 @@ class Backend(ABC):
     dtypes: frozenset[DType] = SUPPORTED
     placement: Mapping[str, Any] = {}
     """The keywords that make the library create an array on this device."""
+    kernels: Kernels | None = None
+    """Kernels of our own, for the work at which the library is slow."""
 
     @property
     @abstractmethod
@@ -113,9 +118,31 @@ class Backend(ABC):
     def random_state(self, seed: int | None) -> Any:
         """Return a new generator with the methods of `numpy.random.RandomState`."""
 
+    def check_random_state(self, state: object) -> None:
+        """Raise unless `state` is a generator that draws on this device."""
+        if not isinstance(state, self.library.random.RandomState):
+            raise TypeError(
+                f"The generator of {self.device} must be a {self.library.__name__}.random."
+                f"RandomState, not a {type(state).__module__}.{type(state).__name__}."
+            )
 
-class AsyncBackend(Backend):
+
+class SyncBackend(BaseBackend):
+    """The host, whose work is done when a call returns."""
+
+    is_host: Literal[True] = True
+
+
+class AsyncBackend(BaseBackend):
     """A device that runs work on streams, behind the host's back."""
+
+    is_host: Literal[False] = False
+
+    default_stream: Stream
+    """Where libraries that name no stream work, whichever is current."""
+
+    runs_cuda_source = False
+    """Whether `launch` is available."""
 
     forked = False
     """Set in a child process, where the parent's runtime is unusable."""
@@ -167,6 +194,28 @@ class AsyncBackend(Backend):
         This blocks only if there are rules, which are those of `mlarray._core.rules`.
         """
 
+    def launch(self, source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+        """Queue the CUDA kernel `name`, a C++ name expression, compiling `source` on first use.
+
+        An argument is a native array or None for a pointer, or else a NumPy scalar or record.
+        """
+        raise TypeError(f"{self.device} does not run CUDA kernels.")
+
+    @abstractmethod
+    def index_of(self, array: Native) -> int:
+        """Return the index of the device of this kind that holds a caller's array."""
+
+    @abstractmethod
+    def index_at(self, address: int, named: Any) -> int:
+        """Return the index of the device of this kind that holds `address`.
+
+        `named` is what the array interface gives as its stream or queue.
+        """
+
+    @abstractmethod
+    def stream_at(self, named: Any, exporter: object, address: int = 0) -> Stream:
+        """Return the stream that `exporter` names for its memory at `address`."""
+
     @abstractmethod
     def adopt(self, array: Native) -> tuple[Native, Stream]:
         """Return a view of a caller's array for our work, and the stream of its pending work."""
@@ -186,3 +235,14 @@ class AsyncBackend(Backend):
     @abstractmethod
     def consumer_stream(self, stream: Any) -> Stream | None:
         """Return the stream that a ``__dlpack__`` caller names, or None if it cannot be held."""
+
+
+Backend: TypeAlias = SyncBackend | AsyncBackend
+"""Asking `is_host` tells the type checker which of the two it has."""
+
+
+def asynchronous(backend: Backend) -> AsyncBackend:
+    """Return a backend that the caller knows to be no host."""
+    if backend.is_host:
+        raise TypeError("The host has no streams.")
+    return backend

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import Backend, MemoryKind, Native
+from mlarray._backends.base import MemoryKind, Native, SyncBackend
 from mlarray._core.device import Device
 from mlarray._core.dtypes import BYTE, DType
 from mlarray._core.layout import Shape, extent
@@ -29,7 +29,7 @@ class _Memory:
         }
 
 
-class HostBackend(Backend):
+class HostBackend(SyncBackend):
     device = Device("cpu")
     library = np
     array_type = np.ndarray

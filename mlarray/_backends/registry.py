@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from mlarray._backends.base import AsyncBackend, Backend
+from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 
 _PACKAGES = {"cuda": ("cupy", "rmm"), "sycl": ("dpctl", "dpnp")}
@@ -74,7 +74,7 @@ def fork_error(kind: str) -> RuntimeError:
 def _mark_forked() -> None:
     _inherited.update(_started)
     for backend in _loaded.values():
-        if isinstance(backend, AsyncBackend):
+        if not backend.is_host:
             backend.forked = True
 
 

@@ -48,12 +48,7 @@ def create(index: int) -> "SyclBackend":
     return SyclBackend(index)
 
 
-def index_of(array: Native) -> int:
-    """Return the index of the root device of an array or a queue."""
-    return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
-
-
-def queue_of(address: int, syclobj: object) -> Stream:
+def _queue_at(address: int, syclobj: object) -> Stream:
     """Return a queue for what a SYCL interface names: a queue, a context or a device."""
     if isinstance(syclobj, dpctl.SyclQueue):
         return syclobj
@@ -91,6 +86,7 @@ class SyclBackend(AsyncBackend):
         self._hardware = dpctl.get_devices()[index]
         # dpnp's own queue, so that our results mix with the caller's arrays.
         self.queue = dpnp.get_normalized_queue_device(device=self._hardware)
+        self.default_stream = self.queue
         self.reads_pageable = self._hardware.is_cpu
         self.placement = {"device": self.queue}
         absent = "" if self._hardware.has_aspect_fp16 else "e"
@@ -159,6 +155,14 @@ class SyclBackend(AsyncBackend):
             seed = int(np.random.SeedSequence().generate_state(1)[0])
         return dpnp.random.RandomState(seed, sycl_queue=self.queue)
 
+    def check_random_state(self, state: Any) -> None:
+        super().check_random_state(state)
+        if state.get_sycl_queue() != self.queue:
+            raise ValueError(
+                f"The generator draws on another queue than {self.device}'s. Make it with "
+                "sycl_queue=get_random_state().get_sycl_queue()."
+            )
+
     def current_stream(self) -> Stream:
         return self.queue
 
@@ -210,7 +214,16 @@ class SyclBackend(AsyncBackend):
             target.get_array()[...] = source.get_array()
         return True
 
-    def joined(self, queue: Stream) -> Stream:
+    def index_of(self, array: Native) -> int:
+        return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
+
+    def index_at(self, address: int, named: Any) -> int:
+        return self.index_of(_queue_at(address, named))
+
+    def stream_at(self, named: Any, exporter: object, address: int = 0) -> Stream:
+        return self._joined(_queue_at(address, named))
+
+    def _joined(self, queue: Stream) -> Stream:
         """Return another queue, having checked that we can use its memory."""
         if queue.sycl_context != self.queue.sycl_context:
             raise ValueError(
@@ -221,7 +234,7 @@ class SyclBackend(AsyncBackend):
 
     def adopt(self, array: Native) -> tuple[Native, Stream]:
         tensor = dpnp.get_usm_ndarray(array)
-        queue = self.joined(tensor.sycl_queue)
+        queue = self._joined(tensor.sycl_queue)
         ours = tensor[...] if queue == self.queue else tensor.to_device(self.queue)
         return dpnp.ndarray._create_from_usm_ndarray(ours), queue
 
@@ -242,4 +255,4 @@ class SyclBackend(AsyncBackend):
             return self.queue
         if not isinstance(stream, dpctl.SyclQueue):
             raise TypeError(f"stream must be a dpctl.SyclQueue, not {type(stream).__name__}.")
-        return self.joined(stream)
+        return self._joined(stream)

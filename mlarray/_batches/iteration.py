@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._backends.base import AsyncBackend, Backend
+from mlarray._backends.base import Backend
 from mlarray._convert.engine import Source
 from mlarray._convert.faults import BadValueError
 from mlarray._core.device import DeviceLike, backend_of
@@ -105,7 +105,7 @@ class Batches:
 
     def _run(self, task: Callable[[], View], number: int) -> MLArray:
         backend = self._backend
-        beside = backend.side_stream if isinstance(backend, AsyncBackend) else nullcontext
+        beside = nullcontext if backend.is_host else backend.side_stream
         try:
             with backend.activate(), beside():
                 return wrap(task(), self._order)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlarray._backends.base import Backend
+from mlarray._backends.base import Backend, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert import staging, trace
 from mlarray._convert.cast import cast_anew
@@ -80,7 +80,7 @@ def convert(
             raise _refusal(source.reason)
         source, copy = source.derive(array), None
     if not (casts or copy or reason) and backend is home and _suits(source, order):
-        if needed and not (scan_host(array, needed) if home is HOST else _scan(source, needed)):
+        if needed and not (scan_host(array, needed) if home.is_host else _scan(source, needed)):
             raise first_fault(_pieces(source), dtype, rules)
         return source
     if copy is False:
@@ -88,7 +88,7 @@ def convert(
 
     started = perf_counter() if trace.active.get() else None
     wanted = nearest_order(array.shape, array.strides) if order == "A" else order
-    if backend is HOST and home is HOST and array.nbytes < SMALL:
+    if backend.is_host and home.is_host and array.nbytes < SMALL:
         copied = cast_anew(array, dtype, wanted or "K", needed)
         if copied is None:
             raise first_fault(_pieces(source), dtype, rules)
@@ -115,7 +115,7 @@ def copy_into(target: View, source: View, reason: str) -> None:
 def fill(target: View, value: Any) -> None:
     """Set every element to `value`, a 0-d NumPy array of the target's dtype."""
     array = target.array
-    if target.backend is HOST:
+    if target.backend.is_host:
         copy_host(array, np.broadcast_to(value, array.shape) if array.nbytes >= SMALL else value, 0)
     elif array.size:
         # As bits, since dpnp would drop the sign of a negative zero.
@@ -136,14 +136,14 @@ def _plan(
 
 
 def _scan(view: View, rules: int) -> bool:
-    backend: Any = view.backend
+    backend = asynchronous(view.backend)
     with on_device(backend, view):
         return not view.array.size or backend.convert(None, view.array, rules)
 
 
 def _suits(view: View, order: str | None) -> bool:
     flags = view.array.flags
-    if view.backend is HOST and not flags.aligned:
+    if view.backend.is_host and not flags.aligned:
         return False
     return (
         order is None
@@ -164,20 +164,20 @@ def axis_order(array: Any) -> Sequence[int]:
 def execute(target: View, source: View, rules: int) -> bool:
     """Copy between any two devices, untraced, and say whether the values obey `rules`."""
     into, array = target.array, source.array
-    backend: Any = target.backend
+    backend = target.backend
     if not array.size:
         return True
     if backend is not source.backend:
-        if source.backend is HOST:
+        if source.backend.is_host:
             return staging.upload(target, array, rules)
-        if backend is HOST:
+        if backend.is_host:
             return staging.download(into, source, rules)
         return staging.relay(target, source, rules)
     rules = applicable(rules, array.dtype, into.dtype)
-    if backend is HOST:
+    if backend.is_host:
         return copy_host(into, array, rules)
     with on_device(backend, target, source):
-        return bool(backend.convert(into, array, rules))  # type: ignore[attr-defined]
+        return backend.convert(into, array, rules)
 
 
 def _assemble(
@@ -196,7 +196,7 @@ def _assemble(
     result = allocate(backend, source.shape, dtype, axes)
     if result.array.size and not (
         source.write(result.array, rules)
-        if backend is HOST
+        if backend.is_host
         else staging.upload(result, source, rules)
     ):
         del result  # a traceback would hold it
@@ -212,7 +212,7 @@ def _pieces(view: View) -> Iterator[Piece]:
     array = view.array
     for region in slabs(array.shape, range(array.ndim), _SEARCH_SIZE):
         values = array[*region, ...]
-        if view.backend is not HOST:
+        if not view.backend.is_host:
             part, values = view.derive(values), np.empty(values.shape, values.dtype)
             staging.download(values, part, 0)
         yield tuple(cut.start for cut in region), values, None

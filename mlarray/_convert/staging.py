@@ -10,11 +10,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import AsyncBackend, Event, Native
+from mlarray._backends.base import AsyncBackend, Event, Native, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Deferred
@@ -109,7 +108,7 @@ class _Link:
 
 @contextmanager
 def _open_link(view: View, dtype: DType, axes: Sequence[int]) -> Iterator[_Link]:
-    backend: Any = view.backend
+    backend = asynchronous(view.backend)
     with on_device(backend, view):
         link = _Link(backend, dtype, axes)
         try:

@@ -81,7 +81,7 @@ def trace_copies() -> Iterator[CopyTrace]:
 
 def record(source: Backend, target: View, reason: str, started: float) -> None:
     """Add a copy that began at `started`, by `time.perf_counter`, to the active traces."""
-    if target.allocation is not None:
+    if not target.backend.is_host:
         target.backend.device.synchronize()
     seconds = time.perf_counter() - started
     frame: FrameType = sys._getframe()

@@ -20,7 +20,7 @@ def is_aliased(view: View, holders: Iterable[Any]) -> bool:
     """Say whether `view` may share memory with an array among, or listed in, `holders`."""
     array = view.array
     # A host array that owns its memory, as most results do, is the `base` of all views of it.
-    is_new = view.allocation is None and array.base is None and view.owner is None
+    is_new = view.backend.is_host and array.base is None and view.owner is None
     for holder in holders:
         if (kind := type(holder)) in _INERT:
             continue
@@ -28,7 +28,7 @@ def is_aliased(view: View, holders: Iterable[Any]) -> bool:
             found = holder.base is array if is_new else view.overlaps(host_view(holder))
         elif isinstance(holder, HasView):
             other = holder._view
-            if is_new and other.allocation is None:
+            if is_new and other.backend.is_host:
                 found = other.array is array or other.array.base is array
             else:
                 found = view.overlaps(other)

@@ -152,6 +152,6 @@ def _hand_out_sparse(value: SparseMLArray, library: Library) -> Any:
         with suppress(ValueError):
             return value.to_output(kind, copy=False)
     parts = value._parts.changed(lambda view: convert(view, backend=HOST).frozen())
-    if value._backend is HOST:
+    if value._backend.is_host:
         parts = parts._replace(data=value._parts.data)
     return lock(wrap_sparse(parts).to_output("scipy"))

@@ -38,7 +38,7 @@ def label_columns(y: Any) -> tuple[list[Any], bool]:
     elif library is NUMPY:
         values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
         values = np.asarray(values)
-    elif hasattr(y, "__array__") and library.backend_of(y) is HOST and library.kind == "numpy":
+    elif hasattr(y, "__array__") and library.backend_of(y).is_host and library.kind == "numpy":
         values = np.asarray(y.__array__())  # perhaps text, which `read` refuses
     else:
         values = convert(read(y, None, "y"), backend=HOST).array

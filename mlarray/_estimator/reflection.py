@@ -69,7 +69,7 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
             and type(result) is MLArray
             and inputs
             and type(inputs[0]) is np.ndarray
-            and (view := result._view).allocation is None
+            and (view := result._view).backend.is_host
             and view.array.ndim
             and not is_aliased(view, holders)
         ):

@@ -54,7 +54,7 @@ def fitted_type(estimator: Any) -> tuple[Library, Backend | None]:
     """Return the array type of the data given to ``fit``, or NumPy if this machine lacks it."""
     kind = getattr(estimator, FITTED_KIND, "numpy")
     backend = backend_of(getattr(estimator, FITTED_DEVICE, "cpu"))
-    if kind in ("cupy", "dpnp", "numba") and backend is HOST:
+    if kind in ("cupy", "dpnp", "numba") and backend.is_host:
         return NUMPY, HOST
     return (BY_KIND[kind], backend) if kind in sys.modules or find_spec(kind) else (NUMPY, HOST)
 
@@ -136,7 +136,7 @@ class Reflection:
 
     def _labels(self, labels: Labels) -> Any:
         codes, classes = labels.codes, labels.classes
-        stays = codes._view.backend is not HOST and self._backend is not HOST
+        stays = not codes._view.backend.is_host and not (self._backend and self._backend.is_host)
         if stays and getattr(classes, "dtype", None) in codes._view.backend.dtypes:
             if codes.size:
                 check_codes(int(codes.min()), int(codes.max()), len(classes))

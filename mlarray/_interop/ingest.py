@@ -55,10 +55,10 @@ def shape_of(source: Source) -> Shape:
 
 def place(data: object, source: Source, copy: bool | None = None) -> Backend:
     """Return where `data` goes when no device is named."""
-    if isinstance(source, View) and source.backend is not HOST:
+    if isinstance(source, View) and not source.backend.is_host:
         return source.backend
     backend = default_backend() if copy is not False else HOST
-    return HOST if backend is HOST or isinstance(data, HasView) else backend
+    return HOST if backend.is_host or isinstance(data, HasView) else backend
 
 
 def convert_input(

@@ -87,7 +87,7 @@ def write(
         dtype = tuple(dtype)
     if not library.holds(choose(view.array.dtype, dtype), view.array.shape):
         library, backend = NUMPY, HOST
-    if copy is False and backend is HOST and view.backend.memory_kind(view.array) != "device":
+    if copy is False and backend.is_host and view.backend.memory_kind(view.array) != "device":
         view = map_to_host(view)
     reason = library.copy_reason(view) if backend is view.backend else ""
     view = convert(view, dtype, library.order, backend, copy, reason=reason)

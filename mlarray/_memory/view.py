@@ -65,7 +65,7 @@ class View:
         NumPy works out the strides, so its rules and errors hold on every device.
         """
         array = self.array
-        if self.backend is HOST:
+        if self.backend.is_host:
             return self.derive(change(array))
         model = as_strided(np.empty(1, array.dtype), array.shape, array.strides)  # never read
         part = change(model)
@@ -76,7 +76,7 @@ class View:
         """Return a read-only view of the same elements."""
         view = self.derive(self.array[...])
         view.readonly = True
-        if self.backend is HOST:
+        if self.backend.is_host:
             view.array.flags.writeable = False
         return view
 
@@ -90,13 +90,18 @@ class View:
 
     def overlaps(self, other: View) -> bool:
         """Say whether the two may share memory, judging by the addresses that they span."""
-        if self.allocation is None and other.allocation is None:
+        if self.backend.is_host and other.backend.is_host:
             return np.may_share_memory(self.array, other.array)
         spans = [
             [view.address + end for end in extent(array.shape, array.strides, array.itemsize)]
             for view, array in ((self, self.array), (other, other.array))
         ]
         return max(spans[0][0], spans[1][0]) < min(spans[0][1], spans[1][1])
+
+    def share(self, stream: Stream | None) -> None:
+        """Note that another library will use the memory on `stream`; None if that is unknown."""
+        if self.allocation is not None:
+            self.allocation.share(stream)
 
     def check_writable(self) -> None:
         if self.readonly:
@@ -125,7 +130,7 @@ def host_view(array: Native, owner: object = None) -> View:
 
 def own_view(array: Native, backend: Backend) -> View:
     """Wrap an array that was just allocated, inside `backend.activate()`."""
-    if not isinstance(backend, AsyncBackend):
+    if backend.is_host:
         return host_view(array)
     return View(array, backend, None, False, Allocation(backend, array, backend.current_stream()))
 
@@ -152,7 +157,7 @@ class on_device:
 
     __slots__ = ("_active", "_allocations", "_backend", "_stream")
 
-    def __init__(self, backend: Any, *views: View) -> None:
+    def __init__(self, backend: Backend, *views: View) -> None:
         self._backend = backend
         self._allocations = [view.allocation for view in views if view.allocation is not None]
 
@@ -160,7 +165,7 @@ class on_device:
         self._active = self._backend.activate()
         self._active.__enter__()
         try:
-            if self._allocations:
+            if not self._backend.is_host:
                 self._stream = self._backend.current_stream()
                 for allocation in self._allocations:
                     allocation.acquire(self._stream)

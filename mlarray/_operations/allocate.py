@@ -55,7 +55,7 @@ def create(
     if isinstance(order, str) or order is None:
         check_order(order, ("C", "F"))
         # NumPy is quicker for a small array, and gets large zeroed ones from the system for free.
-        if backend is HOST and number is None and (value is Fill.ZERO or math.prod(shape) < _FEW):
+        if backend.is_host and number is None and (value is Fill.ZERO or math.prod(shape) < _FEW):
             return host_view(_NUMPY_MAKERS[value._value_](shape, dtype, order))
         order = axes_of(order, len(shape))
     if value is Fill.NOTHING:

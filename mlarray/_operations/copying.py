@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from mlarray._backends.base import Backend
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import axis_order, convert, copy_into, fill
 from mlarray._core.dtypes import DType, parse
 from mlarray._core.layout import Shape, check_order
@@ -89,7 +88,7 @@ def copy_to(
     if where is not None:
         _copy_where(target, source, shape, in_place(where))
         return
-    if source.array.size == 1 and source.backend is HOST:
+    if source.array.size == 1 and source.backend.is_host:
         fill(target, source.array.reshape(()).astype(array.dtype))
         return
     if source.overlaps(target):
@@ -161,7 +160,7 @@ def _copy_where(target: View, source: View, shape: Shape, mask: View) -> None:
     mask_shape = fit_shape(mask.array.shape, array.shape)
     source, mask = [
         convert(view, dtype, None, backend, view.overlaps(target) or None, 0)
-        for view, dtype in ((source, None if backend is HOST else array.dtype), (mask, None))
+        for view, dtype in ((source, None if backend.is_host else array.dtype), (mask, None))
     ]
     if array.size:
         with on_device(backend, target, source, mask):

@@ -63,7 +63,7 @@ def _on_host(arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any] 
     """Unwrap the common case, with nothing to move or order: host MLArrays and plain values."""
     natives, found = [], False
     for argument in arguments:
-        if isinstance(argument, HasView) and (view := argument._view).allocation is None:
+        if isinstance(argument, HasView) and (view := argument._view).backend.is_host:
             natives.append(view.array)
             found = True
         elif type(argument) in _PLAIN:
@@ -90,7 +90,7 @@ def run_into(
         raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
     target = out._view
     target.check_writable()
-    if target.allocation is None and type(ufunc := lookup(HOST, name)) is np.ufunc:  # noqa: SIM102
+    if target.backend.is_host and type(ufunc := lookup(HOST, name)) is np.ufunc:  # noqa: SIM102
         if (natives := _on_host(arguments, options)) is not None:
             ufunc(*natives, out=target.array)
             return out
@@ -143,7 +143,7 @@ class Operands:
         if not is_data and (isinstance(value, np.generic) or not is_array(value)):
             return value
         source = read(value)
-        is_fixed = isinstance(source, View) and source.backend is not HOST
+        is_fixed = isinstance(source, View) and not source.backend.is_host
         return self._fix_device(source) if is_fixed else source  # type: ignore[arg-type]
 
     def _fix_device(self, view: View) -> View:
@@ -155,7 +155,7 @@ class Operands:
             return type(source)([self._unwrap(item) for item in source])
         if not isinstance(source, View | Deferred):
             return source
-        if type(source) is not View or source.backend is not self.backend or self.backend is HOST:
+        if type(source) is not View or source.backend is not self.backend or self.backend.is_host:
             source = convert(source, backend=self.backend)
         self.views.append(source)
         return source.array
@@ -172,7 +172,7 @@ def same_backend(backend: Backend, view: View) -> View:
 
 def wrap_result(wrap: Wrap, result: Any, backend: Backend, operands: Sequence[View]) -> Any:
     """Wrap the arrays in `result`. On a device, call this inside `on_device`."""
-    if isinstance(result, np.generic) and backend is HOST and result.dtype in SUPPORTED:
+    if isinstance(result, np.generic) and backend.is_host and result.dtype in SUPPORTED:
         return wrap(host_view(np.array(result)))
     if type(result) is backend.array_type:
         array: Native = result
@@ -185,7 +185,7 @@ def wrap_result(wrap: Wrap, result: Any, backend: Backend, operands: Sequence[Vi
 
 def view_of(array: Native, backend: Backend, operands: Sequence[View]) -> View:
     """Wrap a result, which may be new memory or a view of an operand's."""
-    if backend is HOST:
+    if backend.is_host:
         shared = (view for view in operands if np.may_share_memory(array, view.array))
         parent = None if array.base is None else next(shared, None)
         return host_view(array, parent and parent.owner)

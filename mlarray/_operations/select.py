@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlarray._backends.base import Backend, Native
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._convert.gather import gather_rows
 from mlarray._convert.tiles import SMALL
@@ -31,13 +30,13 @@ def get(view: View, key: Any) -> View:
     array, backend = view.array, view.backend
     key, indices = _parse(key, backend)
     if not indices:
-        if backend is HOST:
+        if backend.is_host:
             part = array[key]
             return view.derive(part) if type(part) is np.ndarray else host_view(np.array(part))
         part = _slice(view, key)
         # Like NumPy's scalars, an element does not follow later writes, so a swap works.
         return part if part.array.ndim or ... in key else convert(part, copy=True)
-    if backend is HOST:
+    if backend.is_host:
         return host_view(_get_host(array, _natives(key)))
     with on_device(backend, view, *indices):
         selection = _select(view, key)
@@ -54,7 +53,7 @@ def assign(view: View, key: Any, value: Any) -> None:
         return
     source = as_value(value, array.dtype)
     source = convert(source, array.dtype, None, backend, source.overlaps(view) or None, 0)
-    if backend is HOST:
+    if backend.is_host:
         array[_natives(key)] = source.array
         return
     with on_device(backend, view, source, *indices):

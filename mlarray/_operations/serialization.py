@@ -44,7 +44,7 @@ def dump(view: View, order: str | None) -> tuple[Header, View]:
 
 def on_host(frame: View) -> Any:
     """Return a frame as a NumPy array."""
-    return frame.array if frame.backend is HOST else convert(frame, backend=HOST).array
+    return frame.array if frame.backend.is_host else convert(frame, backend=HOST).array
 
 
 def for_pickle(frame: View, protocol: SupportsIndex) -> Any:
@@ -67,7 +67,7 @@ def load(header: Any, frames: Sequence[Any]) -> tuple[View, str]:
             f"The frame has the wrong size: {block.array.nbytes} bytes, where the header "
             f"describes {nbytes}. The data is cut short or damaged."
         )
-    if block.backend is HOST:
+    if block.backend.is_host:
         return convert(block.restride(*layout), None, None, backend), order
     return convert(lay_out(block, layout[1], layout[0], layout[2])), order
 

@@ -10,7 +10,6 @@ import numpy as np
 from mlarray._array.array import MLArray, wrap
 from mlarray._array.buffer import Buffer, wrap_bytes
 from mlarray._backends.base import Backend
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._core.device import Device, DeviceLike, backend_of, default_backend
 from mlarray._core.dtypes import DType, DTypeRequest
@@ -353,7 +352,7 @@ def ingest_sparse(
     if copied and copy is False:
         raise ValueError("This sparse format needs a copy, but copy=False. Pass copy=None.")
     if backend is None:
-        stays = parts.data.backend is not HOST or isinstance(data, SparseMLArray) or copy is False
+        stays = not parts.data.backend.is_host or isinstance(data, SparseMLArray) or copy is False
         backend = parts.data.backend if stays else default_backend()
     return prepare(
         parts, format or ("csr" if copied else None), dtype, backend, copy, rules, narrow

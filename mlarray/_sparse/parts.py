@@ -8,7 +8,6 @@ import numpy as np
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
-from mlarray._backends.host import HOST
 from mlarray._convert import trace
 from mlarray._convert.engine import convert
 from mlarray._convert.faults import BadValueError
@@ -150,12 +149,12 @@ def _converted(
 ) -> Parts:
     held = choose(parts.data.array.dtype, dtype)
     # SciPy has no float16, and cupyx no integers either.
-    if held == np.float16 or (backend is not HOST and held.kind in "iu"):
+    if held == np.float16 or (not backend.is_host and held.kind in "iu"):
         if dtype is not None:
             raise TypeError(f"Sparse data on {backend.device} cannot be {held}. Use float32.")
         held = FLOAT32 if held == np.float16 else FLOAT64
     large = max(*parts.shape, parts.data.array.size) > INT32_MAX
-    narrow = narrow or backend is not HOST
+    narrow = narrow or not backend.is_host
     if large and narrow:
         raise ValueError(
             f"Only sparse matrices with 32-bit indices are accepted, and shape {parts.shape} with "
@@ -185,7 +184,7 @@ def _is_canonical(parts: Parts) -> bool:
 
 def _canonical(parts: Parts, format: str) -> Parts:
     def tidy(matrix: Any) -> Any:
-        if format == "coo" and parts.shape[0] > _MANY_ROWS and parts.data.backend is HOST:
+        if format == "coo" and parts.shape[0] > _MANY_ROWS and parts.data.backend.is_host:
             matrix = matrix.tocoo(copy=True)  # slower to sort, but needs no pointer for each row
         else:
             matrix = matrix.tocsc(copy=True) if format == "csc" else matrix.tocsr(copy=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlarray._array.array import MLArray
+from mlarray._backends.base import AsyncBackend
 from mlarray._backends.cuda.conversion import C_TYPES, MAX_BLOCKS, THREADS
 from mlarray._convert.threads import share_out, thread_count
 from mlarray._core.dtypes import DType
@@ -112,14 +113,13 @@ def bind_numba(program: Program) -> Callable[[], None]:
     return step
 
 
-def bind_cupy(program: Program) -> Callable[[], None]:
-    backend = program.arrays[0].backend
-    kernel = backend.library.RawKernel(program.cuda_source(), "stencil_step")
+def bind_cuda(program: Program, backend: AsyncBackend) -> Callable[[], None]:
+    source = program.cuda_source()
     arguments = (*[view.array for view in program.arrays], *program.factors)
     blocks = min(MAX_BLOCKS, -(-prod(program.shape) // THREADS))
 
     def step() -> None:
         with on_device(backend, *program.arrays):
-            kernel((blocks,), (THREADS,), arguments)
+            backend.launch(source, "stencil_step", blocks, THREADS, *arguments)
 
     return step

@@ -12,7 +12,7 @@ from mlarray._backends.host import HOST
 from mlarray._core.layout import extent
 from mlarray._namespace.creation import zeros_like
 from mlarray._operations.dispatch import same_backend
-from mlarray.stencil._compiled import Program, bind_cupy, bind_numba
+from mlarray.stencil._compiled import Program, bind_cuda, bind_numba
 from mlarray.stencil._expression import Expression, Term, bind
 
 _MAX_COMPILED_TERMS = 256  # compiling more takes longer than most programs would gain
@@ -45,9 +45,10 @@ class Kernel:
         _check_weights(terms, self.out[interior].shape)
         self._step: Callable[[], None] = partial(_by_slices, self.out, interior, terms)
         if len(terms) <= _MAX_COMPILED_TERMS:
-            if model.device.kind == "cuda":
-                self._step = bind_cupy(Program(self.out, interior, terms))
-            elif model.device.kind == "cpu" and find_spec("numba"):
+            backend = model._view.backend
+            if not backend.is_host and backend.runs_cuda_source:
+                self._step = bind_cuda(Program(self.out, interior, terms), backend)
+            elif backend.is_host and find_spec("numba"):
                 self._step = bind_numba(Program(self.out, interior, terms))
 
     def __call__(self) -> Any:

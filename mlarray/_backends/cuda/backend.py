@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -17,6 +17,7 @@ from rmm.pylibrmm.stream import Stream as RmmStream
 
 from mlarray._backends.base import AsyncBackend, Event, MemoryInfo, MemoryKind, Native, Stream
 from mlarray._backends.cuda import conversion
+from mlarray._backends.cuda.kernels import CudaKernels
 from mlarray._backends.registry import fork_error
 from mlarray._core.device import Device
 from mlarray._core.dtypes import BYTE, DType
@@ -49,14 +50,6 @@ def create(index: int) -> "CudaBackend":
     return CudaBackend(index)
 
 
-def index_at(address: int) -> int:
-    """Return the index of the device that holds `address`. Null belongs to the current one."""
-    index = cupy.cuda.UnownedMemory(address, 0, None).device_id if address else current_index()
-    if index < 0:
-        raise ValueError(f"The CUDA interface points to {address:#x}, which is not CUDA's memory.")
-    return int(index)
-
-
 class _Memory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
     """CuPy's handle on memory, with its owner in the open."""
 
@@ -79,11 +72,10 @@ class _ForeignStream:
 _NAMED_LEGACY = cupy.cuda.Stream.from_external(_ForeignStream(runtime.streamLegacy, None))
 
 
-@cache
-def _kernel(name: str) -> Any:
+@lru_cache(maxsize=1024)
+def _kernel(source: str, name: str) -> Any:
     """Return one instantiation. CuPy compiles and loads it for each device."""
-    code = conversion.source_code()
-    module = cupy.RawModule(code=code, options=("-std=c++17",), name_expressions=[name])
+    module = cupy.RawModule(code=source, options=("-std=c++17",), name_expressions=[name])
     return module.get_function(name)
 
 
@@ -91,11 +83,12 @@ class CudaBackend(AsyncBackend):
     library = cupy
     array_type = cupy.ndarray
     default_stream = _LEGACY
-    """Where Numba and cuDF work, whichever stream is current in CuPy."""
+    runs_cuda_source = True
 
     def __init__(self, index: int) -> None:
         self.device = Device(f"cuda:{index}")
         self._index = index
+        self.kernels = CudaKernels(self)
 
     @property
     def namespace(self) -> ModuleType:
@@ -241,14 +234,13 @@ class CudaBackend(AsyncBackend):
     def side_stream(self) -> AbstractContextManager[Any]:
         return self._side_stream  # type: ignore[no-any-return]
 
-    def stream_at(self, handle: int | None, exporter: object) -> Stream:
-        """Return the stream that a CUDA Array Interface names."""
+    def stream_at(self, named: Any, exporter: object, address: int = 0) -> Stream:
         # None promises that no work is pending, but Numba and torch say so regardless.
-        if handle is None or handle in _DEFAULT_HANDLES:
+        if named is None or named in _DEFAULT_HANDLES:
             return _LEGACY
-        if handle == (current := self.current_stream()).ptr:
+        if named == (current := self.current_stream()).ptr:
             return current
-        return cupy.cuda.Stream.from_external(_ForeignStream(handle, exporter))
+        return cupy.cuda.Stream.from_external(_ForeignStream(named, exporter))
 
     def record(self, stream: Stream, *, timed: bool = False) -> Event:
         return stream.record(cupy.cuda.Event(disable_timing=not timed))
@@ -272,18 +264,38 @@ class CudaBackend(AsyncBackend):
         stream = self.current_stream().ptr
         runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, stream)
 
+    def launch(self, source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
+        _kernel(source, name)((blocks,), (threads,), arguments)
+
+    def launch_and_report(
+        self, source: str, name: str, blocks: int, threads: int, *arguments: Any
+    ) -> int:
+        """Launch with one more argument, a zeroed ``long long*``. Wait, and return its value."""
+        report = cupy.zeros((), np.int64)
+        self.launch(source, name, blocks, threads, *arguments, report)
+        return int(report.item())
+
     def convert(self, target: Native | None, source: Native, rules: int) -> bool:
         like = source if target is None else target
-        launch = conversion.plan_launch(
+        name, blocks, plan = conversion.plan_launch(
             source.shape, like.dtype, like.strides, source.dtype, source.strides
         )
-        failed = cupy.zeros((), np.int32) if rules else None
-        _kernel(launch.name)(
-            (launch.blocks,),
-            (conversion.THREADS,),
-            (target, source, launch.plan, np.int32(rules), failed),
-        )
-        return failed is None or not failed.item()
+        launch = conversion.source_code(), name, blocks, conversion.THREADS
+        if rules:
+            return not self.launch_and_report(*launch, target, source, plan, np.int32(rules))
+        self.launch(*launch, target, source, plan, np.int32(rules), None)
+        return True
+
+    def index_of(self, array: Native) -> int:
+        return int(array.data.device_id)
+
+    def index_at(self, address: int, named: Any) -> int:
+        index = cupy.cuda.UnownedMemory(address, 0, None).device_id if address else current_index()
+        if index < 0:
+            raise ValueError(
+                f"The CUDA interface points to {address:#x}, which is not CUDA's memory."
+            )
+        return int(index)
 
     def adopt(self, array: Native) -> tuple[Native, Stream]:
         return array.view(type=cupy.ndarray), self.current_stream()

@@ -1,7 +1,7 @@
 """Planning a launch of ``convert.cu``. This needs no GPU, so that any machine can test it."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Launch(NamedTuple):
     """The kernel's ``Plan`` argument, as a 0-d record array."""
 
 
+@cache
 def source_code() -> str:
     return (resources.files(__package__) / "convert.cu").read_text()
 

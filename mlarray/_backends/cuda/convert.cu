@@ -135,7 +135,7 @@ __device__ inline Offsets locate(const Plan& plan, int first, Index index) {
 // Element by element, in the target's order. A null target only checks.
 template <class T, class S>
 __global__ void convert_flat(T* __restrict__ target, const S* __restrict__ source,
-                             const Plan plan, int rules, int* failed) {
+                             const Plan plan, int rules, Index* failed) {
     bool good = true;
     for (Index step = blockIdx.x; step < plan.steps; step += gridDim.x) {
 #pragma unroll
@@ -159,7 +159,7 @@ __device__ inline int slot(int position) { return position + (position >> 5); }
 // Through shared memory, so that both the reads and the writes are coalesced.
 template <class T, class S>
 __global__ void convert_tiled(T* __restrict__ target, const S* __restrict__ source,
-                              const Plan plan, int rules, int* failed) {
+                              const Plan plan, int rules, Index* failed) {
     __shared__ T tile[TILE + TILE / 32];
     const Axis written = plan.axes[0], read = plan.axes[1];
     const int shift = int(plan.tile_shift), other_shift = 11 - shift;

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlarray._backends.base import Backend
+from mlarray._backends.base import AsyncBackend, Backend, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._core.device import backend_at, backend_of
 from mlarray._interop.library import READ_ONLY, Library, OutputLabels, imported, strides_copy_reason
@@ -13,9 +13,7 @@ from mlarray._memory.view import View, foreign_view
 
 def share_default_stream(view: View) -> None:
     """Note that a library will use `view` on CUDA's default stream, whichever is current."""
-    backend: Any = view.backend
-    assert view.allocation is not None
-    view.allocation.share(backend.default_stream)
+    view.share(asynchronous(view.backend).default_stream)
 
 
 class _DeviceLibrary(Library):
@@ -37,12 +35,12 @@ class Cupy(_DeviceLibrary):
     device_kind = "cuda"
 
     def read(self, data: Any, dtype: Any) -> View:
-        backend: Any = self.backend_of(data)
+        backend = self.backend_of(data)
         array, stream = backend.adopt(data)
         return usable(foreign_view(array, backend, stream, data))
 
-    def backend_of(self, data: Any) -> Backend:
-        return backend_at("cuda", data.data.device_id)
+    def backend_of(self, data: Any) -> AsyncBackend:
+        return asynchronous(backend_at("cuda", data.data.device_id))
 
 
 class Dpnp(_DeviceLibrary):
@@ -51,21 +49,21 @@ class Dpnp(_DeviceLibrary):
     device_kind = "sycl"
 
     def read(self, data: Any, dtype: Any) -> View:
-        backend: Any = self.backend_of(data)
+        backend = self.backend_of(data)
         array, queue = backend.adopt(data)
         return foreign_view(array, backend, queue, data, not array.flags.writable)
 
-    def backend_of(self, data: Any) -> Backend:
-        return interfaces.sycl_backend_of(data)  # type: ignore[no-any-return]
+    def backend_of(self, data: Any) -> AsyncBackend:
+        index = asynchronous(backend_of("sycl")).index_of(data)
+        return asynchronous(backend_at("sycl", index))
 
     def write(self, view: View, labels: OutputLabels) -> Any:
         array, like = interfaces.lend(view), labels.like
         if like is None:
             return array
         if like.sycl_queue != array.sycl_queue:  # dpnp mixes only arrays of one queue
-            assert view.allocation is not None
             if like.sycl_context == array.sycl_context:  # otherwise it is copied
-                view.allocation.share(like.sycl_queue)
+                view.share(like.sycl_queue)
             view.backend.synchronize()
             array = array.to_device(like.sycl_queue)
         return array if isinstance(like, view.backend.array_type) else array.get_array()
@@ -95,11 +93,11 @@ class Numba(_DeviceLibrary):
 
     def copy_reason(self, view: View) -> str:
         return (
-            "" if view.backend is HOST else super().copy_reason(view) or strides_copy_reason(view)
+            "" if view.backend.is_host else super().copy_reason(view) or strides_copy_reason(view)
         )
 
     def write(self, view: View, labels: OutputLabels) -> Any:
-        if view.backend is HOST:
+        if view.backend.is_host:
             return view.array.view()
         cuda = imported("numba.cuda")
         share_default_stream(view)

@@ -21,7 +21,7 @@ class Jax(Library):
     order = "C"
 
     def read(self, data: Any, dtype: Any) -> Source:
-        if self.backend_of(data) is HOST:
+        if self.backend_of(data).is_host:
             return host_view(np.asarray(data).view(), data).frozen()
         view = dlpack.read(data)
         view.readonly = view.owner is data  # JAX arrays are immutable; a widened copy is ours

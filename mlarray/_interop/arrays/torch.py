@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlarray._backends.base import Backend
+from mlarray._backends.base import Backend, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import PrivateCopy, Source
 from mlarray._core.device import backend_of
@@ -60,7 +60,7 @@ class Torch(Library):
 
     def write(self, view: View, labels: OutputLabels) -> Any:
         torch = imported("torch")
-        if view.backend is not HOST:
+        if not view.backend.is_host:
             _share_stream(view)
             return torch.from_dlpack(dlpack.Producer(view))
         tensor = torch.from_numpy(view.array)
@@ -83,7 +83,6 @@ def _read_plain(tensor: Any, owner: object) -> View:
 
 def _share_stream(view: View) -> None:
     """Keep torch's current stream in order with ours. DLPack orders them only once."""
-    backend: Any = view.backend
+    backend = asynchronous(view.backend)
     stream = imported("torch").cuda.current_stream(backend.device.index)
-    assert view.allocation is not None
-    view.allocation.share(backend.stream_at(stream.cuda_stream, stream))
+    view.share(backend.stream_at(stream.cuda_stream, stream))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import Backend
+from mlarray._backends.base import AsyncBackend, asynchronous
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import PrivateCopy, execute
 from mlarray._core.device import backend_of
@@ -56,8 +56,8 @@ class Cudf(Cupy):
     def index(self, data: Any) -> Any:
         return data.index
 
-    def backend_of(self, data: Any) -> Backend:
-        return backend_of("cuda")
+    def backend_of(self, data: Any) -> AsyncBackend:
+        return asynchronous(backend_of("cuda"))
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
         codes, distinct = data.to_pandas().factorize()

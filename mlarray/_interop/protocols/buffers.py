@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import AsyncBackend, Backend, Stream
+from mlarray._backends.base import Backend, Stream
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import PrivateCopy, execute
 from mlarray._core.dtypes import BYTE, SUPPORTED, DType, choose, holder_of
@@ -59,7 +59,7 @@ def read_pointer(
         raise ValueError(f"{nbytes} bytes at {address:#x} do not lie in the address space.")
     if nbytes and not address:
         raise ValueError(f"The pointer is null, but should address {nbytes} bytes.")
-    if not isinstance(backend, AsyncBackend):
+    if backend.is_host:
         return host_view(HOST.from_pointer(address, nbytes, owner, readonly), owner)
     array = backend.from_pointer(address, nbytes, owner)
     return foreign_view(array, backend, stream or backend.current_stream(), owner, readonly)
@@ -104,7 +104,7 @@ def lay_out(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int
             f"{offset + high}, but the memory has {block.array.nbytes}. Correct the layout."
         )
     native = dtype.newbyteorder("=")
-    if block.backend is not HOST:
+    if not block.backend.is_host:
         choose(native, native, block.backend.dtypes)
         if not (dtype.isnative and _is_aligned(block.address + offset, strides, dtype)):
             return PrivateCopy.made_by(

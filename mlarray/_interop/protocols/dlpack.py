@@ -63,8 +63,8 @@ def _backend_at(device: tuple[int, int]) -> Backend:
 
 def read(producer: Any) -> View:
     """Import from a producer. A legacy capsule cannot say whether it is writable, so is not."""
-    backend: Any = _backend_at(producer.__dlpack_device__())
-    if backend is HOST:
+    backend = _backend_at(producer.__dlpack_device__())
+    if backend.is_host:
         return host_view(np.from_dlpack(producer), producer)
     with backend.activate():
         try:
@@ -94,17 +94,17 @@ def write(
     copy: bool | None = None,
 ) -> Any:
     """Export a capsule, copying what a consumer such as torch would write to or abort on."""
-    backend: Any = view.backend if dl_device is None else _backend_at(dl_device)
+    backend = view.backend if dl_device is None else _backend_at(dl_device)
     reason = READ_ONLY if view.readonly else strides_copy_reason(view)
     try:
         exported = convert(view, None, None, backend, copy, reason=reason)
     except ValueError as refusal:
         raise BufferError(*refusal.args) from None
-    if exported.allocation is None:
+    if backend.is_host:
         capsule = exported.array.__dlpack__(stream=stream, max_version=max_version)
     else:
         with on_device(backend, exported):
-            exported.allocation.share(backend.consumer_stream(stream))
+            exported.share(backend.consumer_stream(stream))
             held = exported.holding(exported.allocation).array
             capsule = backend.to_capsule(held, stream, max_version)
         _tensor(capsule).device_type = device_of(exported)[0]

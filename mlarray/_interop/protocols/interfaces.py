@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import Backend, Native, Stream
+from mlarray._backends.base import Backend, Native, Stream, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert.deferred import Masked
 from mlarray._convert.engine import Source
-from mlarray._core.device import backend_of
+from mlarray._core.device import backend_at, backend_of
 from mlarray._core.dtypes import DType, holder_of
 from mlarray._core.layout import Shape, extent, parse_shape, parse_strides
-from mlarray._interop.library import imported
 from mlarray._interop.protocols.buffers import as_bytes, lay_out, read_buffer, read_pointer
 from mlarray._memory.view import View, on_device
 
@@ -57,10 +56,7 @@ def read_cuda(exporter: object, interface: Any) -> View:
         raise ValueError("Masked CUDA arrays are not supported. Fill the masked values first.")
     handle = interface.get("stream")
     handle = None if handle is None else _parse_integer(handle, "stream")
-    backend_of("cuda")  # says why, if there is no such device
-    index = imported("mlarray._backends.cuda.backend").index_at(0 if 0 in layout[1] else pointer[0])
-    backend: Any = backend_of(f"cuda:{index}")
-    stream = backend.stream_at(handle, exporter)
+    backend, stream = _locate("cuda", 0 if 0 in layout[1] else pointer[0], handle, exporter)
     return _read_address(backend, (exporter, interface), pointer, *layout, stream)
 
 
@@ -71,34 +67,31 @@ def read_sycl(exporter: object, interface: Any) -> View:
         strides = parse_strides([step * dtype.itemsize for step in strides], shape, dtype.itemsize)
     base = _parse_pointer(interface.get("data"))[0]
     address = base + _parse_integer(interface.get("offset") or 0, "offset") * dtype.itemsize
-    backend_of("sycl")  # says why, if there is no such device
-    queue = imported("mlarray._backends.sycl").queue_of(base, interface.get("syclobj"))
-    backend = sycl_backend_of(queue)
+    backend, queue = _locate("sycl", base, interface.get("syclobj"), exporter)
     layout = dtype, shape, strides
-    return _read_address(
-        backend, (exporter, interface), (address, False), *layout, backend.joined(queue)
-    )
+    return _read_address(backend, (exporter, interface), (address, False), *layout, queue)
 
 
-def sycl_backend_of(array: Native) -> Any:
-    return backend_of(f"sycl:{imported('mlarray._backends.sycl').index_of(array)}")
+def _locate(kind: str, address: int, named: Any, exporter: object) -> tuple[Backend, Stream]:
+    """Return the device that holds `address`, and the stream that an interface has `named`."""
+    index = asynchronous(backend_of(kind)).index_at(address, named)
+    backend = asynchronous(backend_at(kind, index))
+    return backend, backend.stream_at(named, exporter, address)
 
 
 def lend(view: View) -> Native:
     """Return a device array that another library may use on the current stream."""
-    backend: Any = view.backend
-    assert view.allocation is not None
+    backend = asynchronous(view.backend)
     with on_device(backend, view):
-        view.allocation.share(backend.current_stream())
+        view.share(backend.current_stream())
         return view.holding(view.allocation).array
 
 
 def write_cuda(view: View) -> dict[str, Any]:
     """Return the version 3 interface. The current stream is ordered after all pending work."""
-    array, backend = view.array, view.backend
-    assert view.allocation is not None
+    array, backend = view.array, asynchronous(view.backend)
     with on_device(backend, view):
-        view.allocation.share(view.allocation.backend.current_stream())
+        view.share(backend.current_stream())
         return {
             "version": 3,
             "shape": array.shape,
@@ -106,7 +99,7 @@ def write_cuda(view: View) -> dict[str, Any]:
             "descr": array.dtype.descr,
             "data": (view.address if array.size else 0, view.readonly),
             "strides": None if array.flags.c_contiguous else array.strides,
-            "stream": view.allocation.backend.dlpack_stream(),
+            "stream": backend.dlpack_stream(),
         }
 
 
