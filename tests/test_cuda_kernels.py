@@ -142,7 +142,9 @@ def test_offsets_past_32_bits(convert, shape):
 @pytest.mark.parametrize("source", ALL, ids=str)
 @np.errstate(all="ignore")
 def test_verdicts_match_the_definition(convert, source):
-    for dtype, value, rules in itertools.product(ALL, edge_values(source)[:, None], (1, 2, 4, 8)):
+    for dtype, value, rules in itertools.product(
+        ALL, edge_values(source)[:, None], (1, 2, 4, 8, 16)
+    ):
         target = np.empty(1, dtype)
         obeys = not any(mask.any() for _, mask in violations(np, value, dtype, rules))
         assert convert(target, value, applicable(rules, source, dtype))[1] == obeys

@@ -9,11 +9,14 @@ from mlarray._core.dtypes import DType
 from mlarray._core.rules import (
     EXACT,
     FINITE,
+    KEEP_INTEGERS,
     NO_INFINITY,
     NO_NAN,
     NO_NEGATIVE,
     applicable,
+    digits,
     integer_range,
+    rounded_integers,
 )
 
 Array: TypeAlias = NDArray[Any]
@@ -63,8 +66,20 @@ def cast_anew(source: Array, dtype: DType, order: Any, rules: int) -> Array | No
 
 
 def _obeyed(target: Array, source: Array, rules: int) -> bool:
+    if rules & KEEP_INTEGERS and not keeps_integers(source, target.dtype):
+        return False
     # The target is in cache by now, but a tiny negative value may have rounded to zero.
     return obeys(source if rules & NO_NEGATIVE else target, rules)
+
+
+def keeps_integers(values: Array, floats: DType) -> bool:
+    """Say whether a float dtype holds all of the integer `values` exactly."""
+    limit = 1 << digits(floats)
+    # Few values are negative, and one pass that joins the bits of the others bounds them all.
+    bits = int(np.bitwise_or.reduce(values, None))
+    if 0 <= bits <= limit or (int(values.min()) >= -limit and int(values.max()) <= limit):
+        return True
+    return not rounded_integers(np, np.atleast_1d(values), floats).any()
 
 
 _narrow = raising_overflow(np.ndarray.astype)

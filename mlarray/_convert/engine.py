@@ -18,7 +18,7 @@ from mlarray._convert.faults import first_fault
 from mlarray._convert.tiles import SMALL, copy_host, scan_host
 from mlarray._core.dtypes import DType, choose
 from mlarray._core.layout import axes_by_stride, axes_of, nearest_order, slabs
-from mlarray._core.rules import EXACT, applicable
+from mlarray._core.rules import EXACT, applicable, rules_for
 from mlarray._memory.view import View, allocate, host_view, on_device
 
 Source: TypeAlias = View | Deferred
@@ -65,7 +65,8 @@ def convert(
     copy : bool, optional
         True always copies, and False raises rather than copy.
     rules : int
-        What the values must obey, whether or not they are copied.
+        What the values must obey, whether or not they are copied. With EXACT, integers may
+        round only if `dtype` is a single dtype.
     reason : str
         A cause for copying that only the caller knows. It forces a copy.
     """
@@ -74,7 +75,7 @@ def convert(
     array, home = source.array, source.backend
     backend = backend or home
     found = array.dtype
-    dtype, casts, needed = _plan(found, dtype, backend.dtypes, rules)
+    dtype, casts, rules, needed = _plan(found, dtype, backend.dtypes, rules)
     if type(source) is PrivateCopy:
         if copy is False:
             raise _refusal(source.reason)
@@ -129,10 +130,10 @@ def fill(target: View, value: Any) -> None:
 @lru_cache(maxsize=1024)
 def _plan(
     found: DType, request: Any, available: frozenset[DType], rules: int
-) -> tuple[DType, bool, int]:
-    """Return the dtype to hold, whether it differs, and the rules that a value could break."""
-    dtype = choose(found, request, available)
-    return dtype, dtype != found, applicable(rules, found, dtype)
+) -> tuple[DType, bool, int, int]:
+    """Return the dtype to hold, whether it differs, the rules, and those that could be broken."""
+    dtype, rules = choose(found, request, available), rules_for(request, rules)
+    return dtype, dtype != found, rules, applicable(rules, found, dtype)
 
 
 def _scan(view: View, rules: int) -> bool:
@@ -191,7 +192,7 @@ def _assemble(
     if copy is False:
         raise _refusal(source.reason)
     started = perf_counter()
-    dtype = choose(source.dtype, dtype, backend.dtypes)
+    dtype, rules = choose(source.dtype, dtype, backend.dtypes), rules_for(dtype, rules)
     axes = axes_of(order if order in ("C", "F") else source.order, len(source.shape))
     result = allocate(backend, source.shape, dtype, axes)
     if result.array.size and not (

@@ -23,6 +23,8 @@ _MESSAGES = {
     "Round the values first, or ask for a float dtype.",
     "overflow": "Input {name}contains a value outside the range of {dtype}{where}. "
     "Ask for a dtype with a wider range, or rescale the values first.",
+    "rounded": "Input {name}contains an integer{where} that {dtype} would round. To allow that, "
+    "pass dtype='{dtype}' or cast the data to floats first; otherwise subtract an offset.",
     "changed": "Input {name}changed while it was being converted. Convert it again.",
 }
 

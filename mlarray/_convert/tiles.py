@@ -7,7 +7,7 @@ import numpy as np
 from mlarray._convert.cast import Array, cast, obeys
 from mlarray._convert.threads import share_out, thread_count
 from mlarray._core.layout import Region, axes_by_stride, grow_tile, regions, slabs
-from mlarray._core.rules import EXACT
+from mlarray._core.rules import EXACT, KEEP_INTEGERS
 
 SMALL = 4 << 20
 """Below this many bytes, one call to NumPy beats any tiling."""
@@ -47,7 +47,9 @@ def copy_host(target: Array, source: Array, rules: int) -> bool:
                 into[...] = stage
             elif by_lanes:
                 lanes = range(part.shape[-1])
-                if not all(cast(into[..., i], part[..., i], rules & EXACT) for i in lanes):
+                if not all(
+                    cast(into[..., i], part[..., i], rules & (EXACT | KEEP_INTEGERS)) for i in lanes
+                ):
                     return False
                 if not obeys(part, rules):
                     return False

@@ -15,6 +15,14 @@ NO_NAN = 2
 NO_INFINITY = 4
 NO_NEGATIVE = 8
 FINITE = NO_NAN | NO_INFINITY
+KEEP_INTEGERS = 16
+"""A cast to floats may not round an integer."""
+
+
+def rules_for(request: object, rules: int = EXACT) -> int:
+    """Return `rules` for a ``dtype=`` request. Only naming one dtype allows integers to round."""
+    is_named = len(request) == 1 if isinstance(request, tuple | list) else request is not None
+    return rules if is_named or not rules & EXACT else rules | KEEP_INTEGERS
 
 
 @cache
@@ -23,11 +31,19 @@ def applicable(rules: int, source: DType, target: DType) -> int:
     rounds_only = source.kind in "iu" and target.kind in "fc" and target.itemsize >= 4
     if rounds_only or np.can_cast(source, target):
         rules &= ~EXACT
+    if not (source.kind in "iu" and target.kind in "fc" and 8 * source.itemsize > digits(target)):
+        rules &= ~KEEP_INTEGERS
     if source.kind in "biu":
         rules &= ~FINITE
     if source.kind in "bu" or target.kind == "c":
         rules &= ~NO_NEGATIVE
     return rules
+
+
+@cache
+def digits(dtype: DType) -> int:
+    """Return the bits in a float's significand. It holds every integer up to ``2**digits``."""
+    return int(np.finfo(dtype).nmant) + 1
 
 
 @cache
@@ -59,6 +75,17 @@ def violations(xp: ModuleType, values: Any, target: DType, rules: int) -> Iterat
     elif rules & EXACT:
         for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
             yield "overflow", xp.isinf(part.astype(np.finfo(target).dtype)) & xp.isfinite(part)
+    if rules & KEEP_INTEGERS:
+        yield "rounded", rounded_integers(xp, values, target)
+
+
+def rounded_integers(xp: ModuleType, values: Any, target: DType) -> Any:
+    """Return the mask of the integers whose set bits span more than a float's significand."""
+    if values.dtype.kind == "i":
+        values = xp.abs(values.astype(np.int64))
+    size = values.astype(np.uint64)
+    lowest_bit = size & ~(size - xp.minimum(size, 1))
+    return (size >> digits(target) >= lowest_bit) & (size != 0)
 
 
 def _integer_violations(xp: ModuleType, values: Any, target: DType) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ constexpr int TILE = 2048;  // elements that a block moves at a time
 constexpr int MAX_AXES = 64;
 
 // The bits of mlarray._core.rules.
-constexpr int EXACT = 1, NO_NAN = 2, NO_INFINITY = 4, NO_NEGATIVE = 8;
+constexpr int EXACT = 1, NO_NAN = 2, NO_INFINITY = 4, NO_NEGATIVE = 8, KEEP_INTEGERS = 16;
 
 // Strides count elements. conversion.py fills these in.
 struct Axis { Index length, source_stride, target_stride; };
@@ -101,12 +101,21 @@ template <class T, class R> __device__ bool holds(R x) {
     }
 }
 
+// Whether the floating type T holds the integer x: its set bits must fit T's significand.
+template <class T, class S> __device__ bool keeps(S x) {
+    constexpr int digits = same<T, Half> ? 11 : sizeof(real(T())) == 4 ? 24 : 53;
+    const unsigned long long size = x > S(0) ? x : 0ULL - x;
+    return size == 0 || size >> digits < (size & (0ULL - size));
+}
+
 template <class T, class S> __device__ bool obeys(T result, S x, int rules) {
     auto re = real(x);
     auto im = imag(x);
     if ((rules & NO_NAN) && (re != re || im != im)) return false;
     if ((rules & NO_INFINITY) && (is_infinite(re) || is_infinite(im))) return false;
     if ((rules & NO_NEGATIVE) && double(exact(re)) < 0) return false;
+    if constexpr (is_integer<S> && !is_integer<T>)
+        if ((rules & KEEP_INTEGERS) && !keeps<T>(x)) return false;
     if (!(rules & EXACT)) return true;
     if (!is_complex<T> && exact(im) != 0) return false;
     if constexpr (is_integer<T>) return holds<T>(exact(re));
