@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from mlarray._backends.kernels import Kernels
 from mlarray._core.device import Device
 from mlarray._core.dtypes import SUPPORTED, DType
-from mlarray._core.layout import Shape
+from mlarray._core.layout import Shape, extent
 
 Native: TypeAlias = Any
 """An array of the backend's own library: NumPy, CuPy or dpnp."""
@@ -92,6 +92,14 @@ class BaseBackend(ABC):
         self, array: Native, shape: Shape, dtype: DType, strides: Shape, offset: int = 0
     ) -> Native:
         """View the memory `offset` bytes past `array`'s first element. Nothing is validated."""
+
+    def array_at(
+        self, address: int, shape: Shape, dtype: DType, strides: Shape, owner: object
+    ) -> Native:
+        """Return the array whose first element is at `address`, which keeps `owner` alive."""
+        low, high = extent(shape, strides, dtype.itemsize)
+        block = self.from_pointer(address + low, high - low, owner)
+        return self.restride(block, shape, dtype, strides, -low)
 
     @abstractmethod
     def address(self, array: Native) -> int:

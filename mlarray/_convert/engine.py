@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from time import perf_counter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,10 +34,9 @@ class PrivateCopy(View):
 
     @staticmethod
     def made_by(make: Callable[[], View], reason: str) -> PrivateCopy:
-        started = perf_counter()
+        started = trace.start()
         view = make()
-        if trace.active.get():
-            trace.record(view.backend, view, reason, started)
+        trace.record(view.backend, view, reason, started)
         fresh = PrivateCopy(view.array, view.backend, None, view.readonly, view.allocation)
         fresh.reason = reason
         return fresh
@@ -87,7 +85,7 @@ def convert(
     if copy is False:
         raise _refusal(_explain(source, dtype, order, backend, reason))
 
-    started = perf_counter() if trace.active.get() else None
+    started = trace.start()
     wanted = nearest_order(array.shape, array.strides) if order == "A" else order
     if backend.is_host and home.is_host and array.nbytes < SMALL:
         copied = cast_anew(array, dtype, wanted or "K", needed)
@@ -107,10 +105,9 @@ def convert(
 
 def copy_into(target: View, source: View, reason: str) -> None:
     """Copy, with NumPy's unsafe casting, between arrays of one shape that do not overlap."""
-    started = perf_counter()
+    started = trace.start()
     execute(target, source, 0)
-    if trace.active.get():
-        trace.record(source.backend, target, reason, started)
+    trace.record(source.backend, target, reason, started)
 
 
 def fill(target: View, value: Any) -> None:
@@ -191,7 +188,7 @@ def _assemble(
 ) -> View:
     if copy is False:
         raise _refusal(source.reason)
-    started = perf_counter()
+    started = trace.start()
     dtype, rules = choose(source.dtype, dtype, backend.dtypes), rules_for(dtype, rules)
     axes = axes_of(order if order in ("C", "F") else source.order, len(source.shape))
     result = allocate(backend, source.shape, dtype, axes)
@@ -204,8 +201,7 @@ def _assemble(
         error = first_fault(source.pieces(), dtype, rules)
         error.column = source.column_at(error.position)
         raise error
-    if trace.active.get():
-        trace.record(HOST, result, source.reason, started)
+    trace.record(HOST, result, source.reason, started)
     return result
 
 

@@ -24,7 +24,6 @@ from mlarray._core.layout import (
     axes_by_stride,
     axes_of,
     dense_strides,
-    extent,
     is_dense,
     slabs,
 )
@@ -219,8 +218,6 @@ def map_to_host(view: View) -> View:
     """View shared or pinned memory from the host, once the work queued on it is done."""
     array = view.array
     with _open_link(view, array.dtype, ()):
-        low, high = extent(array.shape, array.strides, array.itemsize)
-    block = HOST.from_pointer(view.address + low, high - low, view, view.readonly)
-    return host_view(
-        HOST.restride(block, array.shape, array.dtype, array.strides, -low), view.owner
-    )
+        values = HOST.array_at(view.address, array.shape, array.dtype, array.strides, view)
+    values.flags.writeable = not view.readonly
+    return host_view(values, view.owner)

@@ -79,8 +79,15 @@ def trace_copies() -> Iterator[CopyTrace]:
         active.reset(token)
 
 
-def record(source: Backend, target: View, reason: str, started: float) -> None:
-    """Add a copy that began at `started`, by `time.perf_counter`, to the active traces."""
+def start() -> float | None:
+    """Return the time at which a copy begins, or None if nobody is tracing."""
+    return time.perf_counter() if active.get() else None
+
+
+def record(source: Backend, target: View, reason: str, started: float | None) -> None:
+    """Add a copy to the active traces. `started` is what `start` returned."""
+    if started is None:
+        return
     if not target.backend.is_host:
         target.backend.device.synchronize()
     seconds = time.perf_counter() - started

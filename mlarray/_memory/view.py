@@ -82,10 +82,9 @@ class View:
 
     def holding(self, keep: object) -> View:
         """Return a view whose native array, and all made from it, also keep `keep` alive."""
-        array, backend = self.array, self.backend
-        low, high = extent(array.shape, array.strides, array.itemsize)
-        block = backend.from_pointer(self.address + low, high - low, (array, keep))
-        view = self.derive(backend.restride(block, array.shape, array.dtype, array.strides, -low))
+        array = self.array
+        layout = array.shape, array.dtype, array.strides
+        view = self.derive(self.backend.array_at(self.address, *layout, (array, keep)))
         return view.frozen() if self.readonly else view
 
     def overlaps(self, other: View) -> bool:
