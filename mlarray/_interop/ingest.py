@@ -54,7 +54,7 @@ def shape_of(source: Source) -> Shape:
 
 
 def place(data: object, source: Source, copy: bool | None = None) -> Backend:
-    """Return where `data` goes when no device is named."""
+    """Return where `data` goes when no device is named. Our own arrays stay where they are."""
     if isinstance(source, View) and not source.backend.is_host:
         return source.backend
     backend = default_backend() if copy is not False else HOST

@@ -1,9 +1,10 @@
 """What mlarray needs to know of a library, to take its objects and hand them back."""
 
+import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
@@ -11,7 +12,15 @@ from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._core.dtypes import DType
 from mlarray._core.layout import Shape
+from mlarray._interop.versions import require
 from mlarray._memory.view import View
+
+ArrayKind: TypeAlias = Literal["numpy", "cupy", "numba", "torch", "jax", "dpnp", "mlarray"]
+FrameKind: TypeAlias = Literal["pandas", "polars", "pyarrow", "cudf"]
+OutputKind: TypeAlias = Literal[ArrayKind, FrameKind]
+"""What `MLArray.to_output` takes."""
+SparseKind: TypeAlias = Literal["scipy", "cupyx", "torch", "mlarray"]
+"""What `SparseMLArray.to_output` takes."""
 
 imported: Callable[[str], Any] = cache(import_module)
 """Return a module, importing it on first use."""
@@ -34,9 +43,30 @@ class Library:
     """The `to_output` kind that goes with these objects."""
     types: tuple[str, ...] = ()
     """Their classes, as ``module:attribute``."""
+    floor: tuple[str, str] | None = None
+    """The module, and the oldest version of it that we read and write."""
+    is_writer = True
+    """False for lists, bare protocols and the like, whose outputs are the device's own arrays."""
     is_frame = False
+    has_row_index = False
+    is_immutable = False
+    """Whether its arrays must never change, and so cannot share memory that may."""
+    needs_device = False
+    """Whether its objects exist only on an accelerator."""
+    native_on: str | None = None
+    """The kind of device whose backend computes with this library."""
+    array_kind: ArrayKind = "numpy"
+    """For a library of frames, the kind of array that goes with them."""
+    sparse_kind: SparseKind = "scipy"
+    """The kind of sparse output that goes with these objects."""
     order: str | None = None
     """The order that outputs need."""
+
+    def checked(self) -> Self:
+        """Return the library, unless the installed version is too old."""
+        if self.floor is not None:
+            require(*self.floor)
+        return self
 
     def read(self, data: Any, dtype: Any) -> Source:
         """Recognise `data`, without copying where possible.
@@ -90,14 +120,39 @@ class Library:
         return None
 
 
-class Delegating(Library):
-    """Objects that hold, or can make, those of other libraries."""
+LIBRARIES: list[Library] = []
+"""Filled by `registry`, so that a library can find the others without importing them.
 
-    def __init__(self, library_of: Callable[[type], Library]) -> None:
-        self._library_of = library_of
+The first that claims a class reads it, and the last reads what none claims.
+"""
 
-    def _delegate(self, inner: Any, dtype: Any) -> Source:
-        return self._library_of(type(inner)).read(inner, dtype)
+
+@lru_cache(maxsize=512)
+def _library_of(cls: type) -> Library:
+    for library in LIBRARIES:
+        for path in library.types:
+            module, _, name = path.partition(":")
+            if issubclass(cls, getattr(sys.modules.get(module), name, ())):
+                return library.checked()
+    return LIBRARIES[-1]
+
+
+library_of: Callable[[type], Library] = _library_of
+"""Return the library of a class. One that is not imported cannot have made an object."""
+
+
+def read_any(data: object, dtype: Any = None) -> Source:
+    """Read an object that another one holds or makes."""
+    return library_of(type(data)).read(data, dtype)
+
+
+def is_dask_collection(value: object) -> bool:
+    """Say whether `value` is lazy. xarray and pint have the method whatever they hold."""
+    graph = getattr(type(value), "__dask_graph__", None)
+    if graph is None:
+        return False
+    # Building the graph of dask's own collections would optimise it, only to throw it away.
+    return type(value).__module__.startswith("dask.") or graph(value) is not None
 
 
 def strides_copy_reason(view: View) -> str:

@@ -8,7 +8,7 @@ from mlarray._convert.engine import convert
 from mlarray._convert.staging import map_to_host
 from mlarray._core.dtypes import choose
 from mlarray._interop.library import Library, OutputLabels
-from mlarray._interop.registry import BY_KIND, NARWHALS, NUMPY, library_of
+from mlarray._interop.registry import BY_KIND, NUMPY, library_of, native_library
 from mlarray._memory.view import View
 
 NATIVE_KINDS = {"cpu": "numpy", "cuda": "cupy", "sycl": "dpnp"}
@@ -25,9 +25,7 @@ def library_like(data: object) -> tuple[Library, Backend]:
     """Return the library and backend of outputs that resemble `data`."""
     library = library_of(type(data))
     backend = library.backend_of(data)
-    if library.kind == "numpy":  # a list or a bare protocol: the native array of its device
-        return BY_KIND[NATIVE_KINDS[backend.device.kind]], backend
-    return library if library is NARWHALS else BY_KIND[library.kind], backend
+    return library if library.is_writer else native_library(backend), backend
 
 
 def to_output(
@@ -41,7 +39,7 @@ def to_output(
 ) -> Any:
     """Implement `MLArray.to_output`."""
     if like is None:
-        library = library_named(NATIVE_KINDS[view.backend.device.kind] if kind is None else kind)
+        library = native_library(view.backend) if kind is None else library_named(kind)
         backend = library.place(view.backend)
     elif kind is not None:
         raise TypeError("Pass kind or like, not both.")
@@ -49,7 +47,7 @@ def to_output(
         raise TypeError("like takes an array or a frame. To name a type, pass kind.")
     else:
         library, backend = library_like(like)
-    if index is not None and library.kind not in ("pandas", "cudf"):
+    if index is not None and not library.has_row_index:
         raise TypeError(f"A {library.kind} output has no row index. Leave index out.")
     if columns is not None:
         _check_columns(columns, view.array.shape, library)

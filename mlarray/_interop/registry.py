@@ -1,15 +1,15 @@
 """Finding the library or protocol through which an object is read."""
 
-import sys
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from mlarray._backends.base import Backend
 from mlarray._interop.arrays.devices import Cupy, Dpnp, Numba
 from mlarray._interop.arrays.jax import Jax
 from mlarray._interop.arrays.numpy import Numpy
 from mlarray._interop.arrays.objects import Objects
+from mlarray._interop.arrays.sparse import Sparse
 from mlarray._interop.arrays.torch import Torch
 from mlarray._interop.frames.arrow import Arrow
 from mlarray._interop.frames.cudf import Cudf
@@ -17,8 +17,9 @@ from mlarray._interop.frames.mappings import Mappings
 from mlarray._interop.frames.narwhals import Narwhals
 from mlarray._interop.frames.pandas import Pandas
 from mlarray._interop.frames.polars import Polars
-from mlarray._interop.library import Library, OutputLabels
-from mlarray._interop.protocols.unknown import ARRAY_PROTOCOLS, Protocols
+from mlarray._interop.library import LIBRARIES, Library, OutputLabels
+from mlarray._interop.library import library_of as library_of
+from mlarray._interop.protocols.unknown import ARRAY_PROTOCOLS, DATA_PROTOCOLS, Protocols
 from mlarray._memory.view import HasView, View
 
 
@@ -27,6 +28,7 @@ class Own(Library):
 
     kind = "mlarray"
     types = ("mlarray._memory.view:HasView",)
+    sparse_kind = "mlarray"
 
     def read(self, data: HasView, dtype: Any) -> View:
         return data._view
@@ -41,30 +43,42 @@ class Own(Library):
         return view
 
 
-@lru_cache(maxsize=512)
-def _library_of(cls: type) -> Library:
-    for library in _LIBRARIES:
-        for path in library.types:
-            module, _, name = path.partition(":")
-            if issubclass(cls, getattr(sys.modules.get(module), name, ())):
-                return library
-    return PROTOCOLS
-
-
-library_of: Callable[[type], Library] = _library_of
-"""Return the library of a class. One that is not imported cannot have made an object."""
-
-NUMPY, OWN, OBJECTS = Numpy(), Own(), Objects()
-NARWHALS, PROTOCOLS, _MAPPINGS = Narwhals(library_of), Protocols(library_of), Mappings(library_of)
+NUMPY, OWN, OBJECTS, SPARSE = Numpy(), Own(), Objects(), Sparse()
+NARWHALS, PROTOCOLS, _MAPPINGS = Narwhals(), Protocols(), Mappings()
 _FRAMES = (Pandas(), Polars(), Arrow(), Cudf())
 _WRITERS = (NUMPY, Cupy(), Numba(), Torch(), Jax(), Dpnp(), *_FRAMES, OWN)
 BY_KIND: dict[str, Library] = {library.kind: library for library in _WRITERS}
-_LIBRARIES = (*_WRITERS, NARWHALS, OBJECTS, _MAPPINGS)
+LIBRARIES[:] = (*_WRITERS, NARWHALS, OBJECTS, SPARSE, _MAPPINGS, PROTOCOLS)
+_NATIVE = {library.native_on: library for library in _WRITERS}
+
+
+def native_library(backend: Backend) -> Library:
+    """Return the library with which `backend` computes: NumPy, CuPy or dpnp."""
+    return _NATIVE[backend.device.kind]
+
+
+def array_library(library: Library) -> Library:
+    """Return the library of arrays that goes with one of frames, and any other as it is."""
+    return BY_KIND[library.array_kind] if library.is_frame else library
 
 
 def is_array(value: object) -> bool:
-    """Say whether `value` is an array or a frame, rather than a parameter or a Python object."""
+    """Say whether `value` is a dense array or a frame, not a parameter or a Python object."""
     library = library_of(type(value))
     if library is PROTOCOLS:
-        return not isinstance(value, type) and any(hasattr(value, name) for name in ARRAY_PROTOCOLS)
-    return library is not OBJECTS and library is not _MAPPINGS
+        return _has_any(value, ARRAY_PROTOCOLS)
+    return library is not OBJECTS and library is not _MAPPINGS and library is not SPARSE
+
+
+def is_data(value: object) -> bool:
+    """Say whether an argument is data in any form, rather than a scalar or another parameter."""
+    library = library_of(type(value))
+    if library is PROTOCOLS:
+        return _has_any(value, DATA_PROTOCOLS)
+    if library is OBJECTS:
+        return isinstance(value, list | tuple)
+    return not isinstance(value, np.generic)
+
+
+def _has_any(value: object, names: tuple[str, ...]) -> bool:
+    return not isinstance(value, type) and any(hasattr(value, name) for name in names)

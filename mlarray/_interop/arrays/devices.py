@@ -18,6 +18,7 @@ def share_default_stream(view: View) -> None:
 
 class _DeviceLibrary(Library):
     device_kind: str
+    needs_device = True
 
     def place(self, backend: Backend) -> Backend:
         return backend if backend.device.kind == self.device_kind else backend_of(self.device_kind)
@@ -33,6 +34,8 @@ class Cupy(_DeviceLibrary):
     kind = "cupy"
     types: tuple[str, ...] = ("cupy:ndarray",)
     device_kind = "cuda"
+    native_on: str | None = "cuda"
+    sparse_kind = "cupyx"
 
     def read(self, data: Any, dtype: Any) -> View:
         backend = self.backend_of(data)
@@ -46,7 +49,7 @@ class Cupy(_DeviceLibrary):
 class Dpnp(_DeviceLibrary):
     kind = "dpnp"
     types = ("dpnp:ndarray", "dpnp.tensor:usm_ndarray")
-    device_kind = "sycl"
+    device_kind = native_on = "sycl"
 
     def read(self, data: Any, dtype: Any) -> View:
         backend = self.backend_of(data)

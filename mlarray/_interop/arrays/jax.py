@@ -19,6 +19,7 @@ class Jax(Library):
     kind = "jax"
     types = ("jaxlib._jax:ArrayImpl",)
     order = "C"
+    is_immutable = True
 
     def read(self, data: Any, dtype: Any) -> Source:
         if self.backend_of(data).is_host:

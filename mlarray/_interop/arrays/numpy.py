@@ -17,6 +17,7 @@ from mlarray._memory.view import View, host_view
 
 class Numpy(Library):
     types = ("numpy:ndarray", "numpy:generic")
+    native_on = "cpu"
 
     def read(self, data: Any, dtype: Any) -> Source:
         # Our own view, so that reshaping the source in place leaves us as we were.

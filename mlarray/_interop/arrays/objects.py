@@ -19,7 +19,7 @@ from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
 from mlarray._core.layout import MAX_DIMENSIONS, Shape
 from mlarray._interop.arrays.floats import plain_floats
-from mlarray._interop.library import Library
+from mlarray._interop.library import Library, read_any
 from mlarray._memory.view import host_view
 
 _EXACT_FLOATS = 2**53
@@ -32,6 +32,7 @@ class Objects(Library):
         *("builtins:int", "builtins:float", "builtins:complex", "builtins:str"),
         *("decimal:Decimal", "fractions:Fraction"),
     )
+    is_writer = False
 
     def read(self, data: Any, dtype: Any) -> Source:
         return as_source(data, dtype)
@@ -205,8 +206,6 @@ def _holds_arrays(data: Any, values: Array) -> bool:
 
 def _unwrap(data: Any) -> Any:
     """Replace the arrays in nested lists by plain NumPy arrays, lists and numbers."""
-    from mlarray._interop.ingest import read  # which needs this module
-
     if isinstance(data, list | tuple):
         return [item if type(item) in (float, int) else _unwrap(item) for item in data]
     if not is_array_type(type(data)):
@@ -214,7 +213,7 @@ def _unwrap(data: Any) -> Any:
     if isinstance(data, np.ndarray):
         return data[()] if type(data) is np.ndarray else data.tolist()  # a masked value is None
     try:
-        return convert(read(data), backend=HOST).array[()]
+        return convert(read_any(data), backend=HOST).array[()]
     except NotNumericError:  # text may be labels; else the caller refuses it, by name
         return np.asarray(data)
 

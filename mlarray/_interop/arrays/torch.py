@@ -21,6 +21,7 @@ from mlarray._memory.view import View, host_view
 class Torch(Library):
     kind = "torch"
     types = ("torch:Tensor",)
+    sparse_kind = "torch"
 
     def read(self, data: Any, dtype: Any) -> Source:
         try:

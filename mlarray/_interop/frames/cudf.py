@@ -20,7 +20,9 @@ from mlarray._memory.view import View, allocate
 class Cudf(Cupy):
     kind = "cudf"
     types = ("cudf:DataFrame", "cudf:Series")
-    is_frame = True
+    is_frame = has_row_index = True
+    native_on = None
+    array_kind = "cupy"
     order = "F"
 
     def read(self, data: Any, dtype: Any) -> View:

@@ -10,11 +10,12 @@ from mlarray._convert.engine import Source, convert
 from mlarray._convert.table import Column, Table
 from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.frames.columns import Frames, array_column, subject
-from mlarray._interop.library import Delegating
+from mlarray._interop.library import Library, library_of
 
 
-class Mappings(Delegating):
+class Mappings(Library):
     types = ("collections.abc:Mapping",)
+    is_writer = False
 
     def read(self, data: Mapping[Any, Any], dtype: Any) -> Source:
         columns: list[Column] = []
@@ -35,7 +36,7 @@ class Mappings(Delegating):
         return list(data)
 
     def _column(self, name: object, values: Any, dtype: Any) -> Column:
-        library = self._library_of(type(values))
+        library = library_of(type(values))
         if isinstance(library, Frames) and library.columns(values) is None:
             return library.column([name], values, dtype)
         if isinstance(values, np.ndarray) and values.dtype.names is None:

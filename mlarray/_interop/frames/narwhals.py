@@ -8,11 +8,11 @@ from mlarray._convert.engine import Source
 from mlarray._convert.table import Column
 from mlarray._interop.frames import arrow
 from mlarray._interop.frames.columns import Frames, Names, text_names
-from mlarray._interop.library import READ_ONLY, Delegating, OutputLabels, imported
+from mlarray._interop.library import READ_ONLY, OutputLabels, imported, library_of, read_any
 from mlarray._memory.view import View
 
 
-class Narwhals(Delegating, Frames):
+class Narwhals(Frames):
     kind = "narwhals"
     order = "F"
     types = (
@@ -24,15 +24,15 @@ class Narwhals(Delegating, Frames):
         """Return the frame under a wrapper if mlarray reads it, and else its columns in Arrow."""
         frame = imported("narwhals").from_native(data, allow_series=True)
         native = frame.to_native()
-        is_unknown = isinstance(self._library_of(type(native)), Delegating)
-        return frame.to_arrow() if is_unknown else native
+        library = library_of(type(native))
+        return native if library.is_frame and library is not self else frame.to_arrow()
 
     def read(self, data: Any, dtype: Any) -> Source:
-        return self._delegate(self.unwrap(data), dtype)
+        return read_any(self.unwrap(data), dtype)
 
     def column(self, names: Names, series: Any, dtype: Any) -> Column:
         native = self.unwrap(series)
-        library = self._library_of(type(native))
+        library = library_of(type(native))
         if isinstance(library, Frames):
             return library.column(names, native, dtype)
         return arrow.column(names, native.to_arrow(), dtype)  # cuDF

@@ -24,6 +24,7 @@ class Pandas(Frames):
         *("pandas:DataFrame", "pandas:Series", "pandas:Index"),
         "pandas.api.extensions:ExtensionArray",
     )
+    has_row_index = True
 
     def read(self, data: Any, dtype: Any) -> Source:
         if data.ndim == 1:

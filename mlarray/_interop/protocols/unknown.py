@@ -10,18 +10,20 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source
 from mlarray._interop.arrays.objects import as_source
-from mlarray._interop.library import Delegating, imported, sparse_refusal
+from mlarray._interop.library import Library, imported, is_dask_collection, read_any, sparse_refusal
 from mlarray._interop.protocols import dlpack, interfaces
 from mlarray._interop.protocols.buffers import read_buffer
 
 
-class Protocols(Delegating):
+class Protocols(Library):
+    is_writer = False
+
     def read(self, data: Any, dtype: Any) -> Source:
         if data is None:
             raise TypeError("None holds no data. To allocate an array, use MLArray.empty.")
         if hasattr(data, "nnz") and hasattr(data, "toarray"):
             raise sparse_refusal()
-        if hasattr(data, "__dask_graph__"):
+        if is_dask_collection(data):
             raise TypeError(
                 "A dask collection is lazy. Call its compute(), or use mlarray.dask.asarray."
             )
@@ -35,12 +37,12 @@ class Protocols(Delegating):
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
             pa = imported("pyarrow")
             stream = hasattr(data, "__arrow_c_stream__")
-            return self._delegate(pa.chunked_array(data) if stream else pa.array(data), dtype)
+            return read_any(pa.chunked_array(data) if stream else pa.array(data), dtype)
         if hasattr(data, "__narwhals_dataframe__") or hasattr(data, "__narwhals_series__"):
-            return self._delegate(imported("narwhals").from_native(data, allow_series=True), dtype)
+            return read_any(imported("narwhals").from_native(data, allow_series=True), dtype)
         if hasattr(data, "__array__"):
             # The result may be the producer's own memory whatever we ask, so ask for nothing.
-            return self._delegate(np.asanyarray(data.__array__()), dtype)
+            return read_any(np.asanyarray(data.__array__()), dtype)
         with suppress(TypeError):
             return read_buffer(data)
         if isinstance(data, Sequence):
@@ -77,3 +79,10 @@ _INTERFACES = (
 )
 
 ARRAY_PROTOCOLS = ("__array__", "__dlpack__", *(name for name, _ in _INTERFACES))
+_FRAME_PROTOCOLS = (
+    "__arrow_c_stream__",
+    "__arrow_c_array__",
+    "__narwhals_dataframe__",
+    "__narwhals_series__",
+)
+DATA_PROTOCOLS = (*ARRAY_PROTOCOLS, *_FRAME_PROTOCOLS)
