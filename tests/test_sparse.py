@@ -146,3 +146,40 @@ def test_coordinates_need_no_memory_for_each_row():
 def test_hybrid_tensors_are_refused():
     with pytest.raises(ValueError, match="dense dimension"):
         ml.SparseMLArray(pytest.importorskip("torch").tensor(DENSE).to_sparse(1))
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "dok"])
+def test_pydata_round_trip(capable, format):
+    pydata = pytest.importorskip("sparse")
+    cls = {"coo": pydata.COO, "dok": pydata.DOK}.get(format, pydata.GCXS)
+    source = cls.from_scipy_sparse(sp.coo_array(DENSE).asformat(format))
+    matrix = ml.SparseMLArray(source)
+    assert matrix.format == format.replace("dok", "csr")
+    out = matrix.to_output(like=source)
+    assert type(out) is (pydata.COO if format == "coo" else pydata.GCXS)
+    assert_same(out.todense(), DENSE)
+    assert type(ml.reflect(lambda X: ml.SparseMLArray(X) @ DENSE[0])(source)) is np.ndarray
+
+
+def test_gaps_must_stand_for_zero():
+    pydata, pd = pytest.importorskip("sparse"), pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="fill value"):
+        ml.SparseMLArray(pydata.COO.from_numpy(DENSE, fill_value=2))
+    frame = pd.DataFrame(DENSE)
+    for dtype in (float, pd.SparseDtype(float), {0: pd.SparseDtype(float, 0)}):
+        with pytest.raises(TypeError, match="fill value 0"):
+            ml.SparseMLArray(frame.astype(dtype))
+
+
+def test_a_frame_of_sparse_columns(capable):
+    pd = pytest.importorskip("pandas")
+
+    def frame(**columns):
+        return pd.DataFrame({k: pd.arrays.SparseArray(v, fill_value=0) for k, v in columns.items()})
+
+    mixed = frame(a=np.array([0, 2, 0], "i1"), b=np.array([1.5, 0, 3], "f4"))
+    assert_same(ml.SparseMLArray(mixed).toarray(), np.array([[0, 1.5], [2, 0], [0, 3]], "f4"))
+    large = frame(a=[1.0, 0], b=[0, 2**53 + 1])
+    with pytest.raises(ValueError, match="row 1, column 'b' that float64 would round"):
+        ml.SparseMLArray(large)
+    assert ml.SparseMLArray(large, dtype="i8", device="cpu").data.tolist() == [1, 2**53 + 1]

@@ -1,4 +1,4 @@
-"""The sparse matrices of SciPy, cupyx and torch, in and out."""
+"""The sparse matrices of SciPy, cupyx, torch and pydata/sparse, in and out."""
 
 import sys
 from importlib import import_module
@@ -23,6 +23,8 @@ def kind_of(data: Any) -> str | None:
         for kind, name in _MODULES.items():
             if name in sys.modules and sys.modules[name].issparse(data):
                 return kind
+        if isinstance(data, getattr(sys.modules.get("sparse"), "SparseArray", ())):
+            return "pydata"
     return None
 
 
@@ -47,6 +49,18 @@ def read(data: Any, kind: str) -> tuple[Parts, bool]:
         else:
             arrays = matrix.values(), matrix.row_indices(), matrix.ccol_indices()
         copied = matrix.layout != data.layout
+    elif kind == "pydata":
+        if data.fill_value != 0:
+            raise ValueError(
+                "The sparse array's fill value is not zero. Convert it with todense()."
+            )
+        copied = not hasattr(data, "coords") and not hasattr(data, "indptr")
+        matrix = data.asformat("coo") if copied else data
+        if hasattr(matrix, "coords"):
+            format, arrays = "coo", (matrix.data, *matrix.coords)
+        else:
+            format = "csr" if 0 in matrix.compressed_axes else "csc"
+            arrays = matrix.data, matrix.indices, matrix.indptr
     else:
         copied = data.format not in FORMATS
         matrix = data.tocoo() if copied else data
@@ -64,6 +78,10 @@ def write(
         output.write(view, library, backend, dtype=wanted, copy=copy)
         for view, wanted in zip(parts.views, (dtype, index, index))
     ]
+    if kind_of(like) == "pydata":
+        pydata = import_module("sparse")
+        matrix = build(backend.sparse, parts, (data, first, second))
+        return (pydata.COO if parts.format == "coo" else pydata.GCXS).from_scipy_sparse(matrix)
     if kind != "torch":
         is_matrix = type(like).__name__.endswith("_matrix")
         with backend.activate():

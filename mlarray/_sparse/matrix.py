@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mlarray._array.array import MLArray, wrap
 from mlarray._array.buffer import Buffer, wrap_bytes
 from mlarray._backends.base import Backend
 from mlarray._convert.engine import convert
+from mlarray._convert.faults import BadValueError
 from mlarray._core.device import Device, DeviceLike, backend_of, default_backend
 from mlarray._core.dtypes import DType, DTypeRequest
 from mlarray._core.layout import Order, Shape, ShapeLike, check_order, parse_integers, parse_shape
@@ -22,6 +23,7 @@ from mlarray._namespace.creation import arange
 from mlarray._operations import serialization
 from mlarray._operations.dispatch import Operands
 from mlarray._sparse import foreign
+from mlarray._sparse.frames import is_sparse_frame, read_frame
 from mlarray._sparse.parts import FORMATS, Parts, compute, prepare
 
 
@@ -34,7 +36,8 @@ class SparseMLArray:
     Parameters
     ----------
     data : sparse matrix
-        From SciPy, cupyx or torch, or a SparseMLArray.
+        From SciPy, cupyx, torch or pydata/sparse; a pandas frame whose columns are all sparse
+        with fill value 0; or a SparseMLArray.
     format : {"csr", "csc", "coo"}, optional
         By default the data's own, and CSR for any other.
     dtype, device, copy
@@ -317,19 +320,35 @@ def dense_stand_in(data: Any) -> Any:
     if isinstance(data, SparseMLArray):
         return data.data
     kind = foreign.kind_of(data)
-    return np.empty(0) if kind == "scipy" else data.data if kind == "cupyx" else data
+    return np.empty(0) if kind in ("scipy", "pydata") else data.data if kind == "cupyx" else data
 
 
-def read_sparse(data: Any) -> tuple[Parts, bool]:
-    """Return the parts of any sparse matrix, and whether they had to be copied."""
+class SparseSource(NamedTuple):
+    """A sparse matrix as it was read: unchecked, and where it lies."""
+
+    parts: Parts
+    copied: bool
+    """True if the data is in none of our formats, so that reading it made a copy."""
+
+    @property
+    def format(self) -> str | None:
+        """The data's own format, if it is one of ours."""
+        return None if self.copied else self.parts.format
+
+
+def read_sparse(data: Any, dtype: DTypeRequest = None) -> SparseSource:
+    """Recognise any sparse matrix, or a frame of sparse columns, which alone needs `dtype`."""
     if isinstance(data, SparseMLArray):
-        return data._parts, False
-    if (kind := foreign.kind_of(data)) is None:
-        raise TypeError(
-            f"A {type(data).__name__} is not a sparse matrix of SciPy, cupyx or torch. "
-            "For dense data use MLArray, and for separate arrays SparseMLArray.from_parts."
-        )
-    return foreign.read(data, kind)
+        return SparseSource(data._parts, False)
+    if (kind := foreign.kind_of(data)) is not None:
+        return SparseSource(*foreign.read(data, kind))
+    if is_sparse_frame(data):
+        return SparseSource(read_frame(data, dtype), True)
+    raise TypeError(
+        f"A {type(data).__name__} is not a sparse matrix of SciPy, cupyx, torch or pydata/sparse, "
+        "nor a frame of sparse columns with fill value 0. For dense data use MLArray, and for "
+        "separate arrays SparseMLArray.from_parts."
+    )
 
 
 def sparse_in_place(data: Any) -> SparseMLArray:
@@ -347,13 +366,19 @@ def ingest_sparse(
     copy: bool | None,
     rules: int = EXACT,
     narrow: bool = False,
+    source: SparseSource | None = None,
 ) -> Parts:
-    parts, copied = read_sparse(data)
+    """Return `data` checked, canonical and placed. `source` spares reading it again."""
+    parts, copied = source or read_sparse(data, dtype)
     if copied and copy is False:
         raise ValueError("This sparse format needs a copy, but copy=False. Pass copy=None.")
     if backend is None:
         stays = not parts.data.backend.is_host or isinstance(data, SparseMLArray) or copy is False
         backend = parts.data.backend if stays else default_backend()
-    return prepare(
-        parts, format or ("csr" if copied else None), dtype, backend, copy, rules, narrow
-    )
+    format = format or ("csr" if copied else None)
+    try:
+        return prepare(parts, format, dtype, backend, copy, rules, narrow)
+    except BadValueError as error:
+        if is_sparse_frame(data):
+            error.column = (data.columns[error.position[1]],)
+        raise
