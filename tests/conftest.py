@@ -6,6 +6,7 @@ os.environ.setdefault("NUMBA_THREADING_LAYER", "omp")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
+import cuda_stand_in
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -26,9 +27,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default="cpu", help="comma-separated, such as cpu,cuda:0,sycl:0")
+    parser.addoption("--stand-in", action="store_true", help="run cuda devices without a GPU")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real GPU, so the stand-in skips it")
+    if config.getoption("stand_in"):
+        cuda_stand_in.install()
     for name in config.getoption("devices").split(","):
         ml.Device(name).synchronize()  # a requested device that is missing fails the run
         backend_of(name).reads_pageable = False  # so that a CPU device takes a GPU's route
@@ -48,6 +53,9 @@ def pytest_generate_tests(metafunc):
 
 
 def as_default(request):
+    on_stand_in = request.param.kind == "cuda" and cuda_stand_in.is_installed()
+    if on_stand_in and request.node.get_closest_marker("gpu"):
+        pytest.skip("needs a real GPU")
     with ml.using_device(request.param) as device:
         yield device
 
@@ -57,6 +65,14 @@ device = pytest.fixture(as_default, name="device")
 accelerator = pytest.fixture(as_default, name="accelerator")
 cuda = pytest.fixture(as_default, name="cuda")
 sycl = pytest.fixture(as_default, name="sycl")
+
+
+@pytest.fixture
+def stand_in(cuda):
+    """The CUDA stand-in, for a test that counts what the device is asked to do."""
+    if not cuda_stand_in.is_installed():
+        pytest.skip("needs the CUDA stand-in")
+    return cuda_stand_in
 
 
 @pytest.fixture

@@ -8,11 +8,17 @@ import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
+import cuda_stand_in
 import numpy as np
 
 import mlarray as ml
 
 ROOT = Path(__file__).parents[1]
+_INSTALL_STAND_IN = f"""\
+import sys
+sys.path.append({str(ROOT / "tests")!r})
+__import__("cuda_stand_in").install()
+"""
 
 
 def assert_same(actual, expected):
@@ -48,10 +54,15 @@ def peak_bytes(function):
 
 
 def run_python(code, **environment):
-    """Run code in a new interpreter and return what it prints. None removes a variable."""
-    merged = {**os.environ, **environment}
+    """Run code in a new interpreter and return what it prints. None removes a variable.
+
+    It has the CUDA stand-in if that is the caller's default device.
+    """
+    merged, code = {**os.environ, **environment}, textwrap.dedent(code)
+    if cuda_stand_in.is_installed() and ml.default_device().kind == "cuda":
+        code = _INSTALL_STAND_IN + code
     done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
+        [sys.executable, "-c", code],
         env={name: str(value) for name, value in merged.items() if value is not None},
         capture_output=True,
         text=True,

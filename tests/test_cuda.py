@@ -71,6 +71,7 @@ def test_interface_versions(cuda, version):
     assert x.to_output("cupy").data.ptr != x.ptr
 
 
+@pytest.mark.gpu
 def test_device_buffer_is_raw_memory(cuda):
     import rmm
 
@@ -81,6 +82,7 @@ def test_device_buffer_is_raw_memory(cuda):
     assert ml.MLArray(rmm.DeviceBuffer(size=0), dtype="f8", shape=0).size == 0
 
 
+@pytest.mark.gpu
 def test_numba_kernel_writes_to_our_memory(cuda):
     numba_cuda = pytest.importorskip("numba.cuda")
 
@@ -108,6 +110,7 @@ def test_per_thread_default_stream(cuda):
         cupy.cuda.Stream.null.use()
 
 
+@pytest.mark.gpu
 def test_torch_shares_memory_from_a_managed_resource(cuda):
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("torch was built without CUDA")
@@ -120,6 +123,7 @@ def test_torch_shares_memory_from_a_managed_resource(cuda):
     assert run_python(code, MLARRAY_DEVICE=None) == "shared True"
 
 
+@pytest.mark.gpu
 def test_cudf_stays_on_the_device(cuda):
     cudf = pytest.importorskip("cudf")
     df = cudf.DataFrame({"a": [1, None], "b": [0.5, 1.5]}, index=[7, 3])
