@@ -340,10 +340,11 @@ def _redirect(module, replacements):
         declared = ", ".join(f"{kind} a{i}" for i, kind in enumerate(types))
         codes = "".join("O" if kind == "void*" else "l" for kind in types)
         passed = "".join(f", (long)a{i}" for i in range(len(types)))
-        source += f"""extern "C" {{ EXPORT void* python_{name}; EXPORT {result} c_{name}({declared}) {{
+        source += f"""extern "C" {{ EXPORT void* python_{name}; }}
+        extern "C" EXPORT {result} c_{name}({declared}) {{
             if (!Py_IsInitialized()) return unbox<{result}>(PyLong_FromLong(0));  // at exit
             return unbox<{result}>(PyObject_CallFunction(python_{name}, "({codes})"{passed}));
-        }} }}\n"""
+        }}\n"""
     bridge = build(source)
     for name, capsule in capsules.items():
         ctypes.c_void_p.in_dll(bridge, f"python_{name}").value = id(functions[name])

@@ -7,6 +7,7 @@ function of the same name is queued to fill the results in.
 
 import inspect
 import logging
+import re
 import warnings
 from contextlib import contextmanager
 from functools import partial, wraps
@@ -29,11 +30,10 @@ _LEFT_ALONE = {
     *("array_repr", "array_str", "array2string", "save", "savez", "savetxt", "savez_compressed"),
     *("item", "tolist", "tobytes", "tofile", "dump", "dumps", "view"),
 }
-_BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "divmod", "lshift", "rshift", "and", "or", "xor"]
-_OPERATORS = {
-    *(f"__{side}{name}__" for name in _BINARY for side in ("", "r", "i")),
-    *(f"__{name}__" for name in ["lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert", "copy", "deepcopy"]),
-}
+_OPERATOR = re.compile(
+    r"__([ri]?(add|sub|mul|truediv|floordiv|mod|pow|matmul|divmod|lshift|rshift|and|or|xor)"
+    r"|lt|le|eq|ne|gt|ge|neg|pos|abs|invert|copy|deepcopy)__"
+)
 
 
 def _current_queue():
@@ -132,7 +132,7 @@ def _emulate(real, reference, defers=False):
 
 
 def _unrehearsed(real, reference):
-    """For cuFFT and cuRAND, which CuPy cannot load. The inputs are read at the call."""
+    """For work whose library does not load without a driver. The inputs are read at the call."""
     signature = inspect.signature(real)
 
     @wraps(real)
@@ -243,9 +243,10 @@ def _get(self, stream=None, order="C", out=None, blocking=True):
 def _replace_methods():
     for name in vars(_RealArray).keys() & vars(np.ndarray).keys() - _LEFT_ALONE:
         real = getattr(_RealArray, name)
-        if name in _OPERATORS or (callable(real) and not name.startswith("_")):
+        is_operator = bool(_OPERATOR.fullmatch(name))
+        if is_operator or (callable(real) and not name.startswith("_")):
             reference = _DIFFERENT.get(name) or getattr(np.ndarray, name)
-            setattr(cupy.ndarray, name, _emulate(real, reference, defers=name in _OPERATORS))
+            setattr(cupy.ndarray, name, _emulate(real, reference, defers=is_operator))
     for name in ("real", "imag"):
         real, reference = getattr(_RealArray, name), getattr(np.ndarray, name)
         accessors = (
@@ -318,6 +319,14 @@ class RawModule:
         return RawKernel(self._code, name, self._options)
 
 
+def _in_place_of(name):
+    if "version" in name.lower():
+        return lambda *_: 13000
+    if re.fullmatch(r"x\w+_bufferSize", name):  # on the device, and on the host
+        return lambda *_: (0, 0)
+    return driver.skip_kernel
+
+
 def _skip_compiled_code():
     cuda.pathfinder.find_nvidia_header_directory = lambda name: "."
     cupy.cuda.compiler._compile_module_with_cache = lambda *_, **__: cupy.cuda.Module()
@@ -325,8 +334,7 @@ def _skip_compiled_code():
     for module in map(import_module, [*libraries, "cupy.cuda.thrust"]):
         for name, value in list(vars(module).items()):
             if inspect.isroutine(value) and not name.startswith("__"):
-                is_query = "version" in name.lower()
-                setattr(module, name, (lambda *_: 13000) if is_query else driver.skip_kernel)
+                setattr(module, name, _in_place_of(name))
 
 
 def install():
@@ -338,6 +346,9 @@ def install():
     _replace_functions(cupy.linalg, np.linalg, emulate)
     _replace_functions(cupyx.scipy.special, scipy.special, emulate)
     _replace_functions(cupy.fft, np.fft, _unrehearsed)
+    for name in ("eig", "eigvals"):
+        real = getattr(cupy.linalg, name).__wrapped__
+        setattr(cupy.linalg, name, _unrehearsed(real, getattr(np.linalg, name)))
     _replace_methods()
     _replace_random_state()
     cupy.ufunc, cupy.RawKernel, cupy.RawModule = Ufunc, RawKernel, RawModule
