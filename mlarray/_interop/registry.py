@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from mlarray._backends.base import Backend
-from mlarray._interop.arrays.devices import Cupy, Dpnp, Numba
+from mlarray._interop.arrays.cupy import Cupy
+from mlarray._interop.arrays.dpnp import Dpnp
 from mlarray._interop.arrays.jax import Jax
+from mlarray._interop.arrays.numba import Numba
 from mlarray._interop.arrays.numpy import Numpy
 from mlarray._interop.arrays.objects import Objects
 from mlarray._interop.arrays.sparse import Sparse

@@ -18,7 +18,7 @@ from mlarray._convert.engine import PrivateCopy, Source, convert
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
 from mlarray._core.layout import MAX_DIMENSIONS, Shape
-from mlarray._interop.arrays.floats import plain_floats
+from mlarray._interop.arrays.marshalled import plain_floats
 from mlarray._interop.library import Library, read_any
 from mlarray._memory.view import host_view
 

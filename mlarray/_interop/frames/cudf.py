@@ -11,7 +11,8 @@ from mlarray._convert.engine import PrivateCopy, execute
 from mlarray._core.device import backend_of
 from mlarray._core.dtypes import FLOAT64, DType, holder_of, with_missing
 from mlarray._core.layout import Shape
-from mlarray._interop.arrays.devices import Cupy, share_default_stream
+from mlarray._interop.arrays.cupy import Cupy
+from mlarray._interop.arrays.device_library import share_default_stream
 from mlarray._interop.frames.columns import subject
 from mlarray._interop.library import OutputLabels, imported
 from mlarray._memory.view import View, allocate
