@@ -160,6 +160,15 @@ def test_pandas_dates(values):
         ml.MLArray(pd.DataFrame({"when": values}))
 
 
+class Wrapped(pa.ExtensionType):
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, serialized):
+        return cls(storage_type, "wrapped")
+
+
 @pytest.mark.parametrize(
     "column",
     [
@@ -167,7 +176,7 @@ def test_pandas_dates(values):
         pa.array([10, None, 500]).dictionary_encode(null_encoding="encode"),
         pa.RunEndEncodedArray.from_arrays([2, 3, 4], [10, None, 500])[1:],
         pa.array([Decimal(10), None, Decimal(500)]),
-        pa.ExtensionArray.from_storage(pa.opaque(pa.int64(), "n", "v"), pa.array([10, None, 500])),
+        pa.ExtensionArray.from_storage(Wrapped(pa.int64(), "wrapped"), pa.array([10, None, 500])),
     ],
 )
 def test_encoded_arrow_columns(column):
@@ -216,8 +225,9 @@ def test_odd_vectors():
 
 
 def test_arrow_extensions_are_not_read_as_their_storage():
-    flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 2, -1], "int8"))
-    assert_same(ml.MLArray(flags), [False, True, True])
+    if hasattr(pa, "bool8"):  # since pyarrow 18
+        flags = pa.ExtensionArray.from_storage(pa.bool8(), pa.array([0, 2, -1], "int8"))
+        assert_same(ml.MLArray(flags), [False, True, True])
     permuted = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 3)).transpose(0, 2, 1))
     with pytest.raises(ValueError, match="nested"):
         ml.MLArray(permuted)

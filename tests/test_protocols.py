@@ -113,18 +113,36 @@ def test_dlpack_byte_offset():
     assert ml.MLArray(Shifted(MATRIX[0])).tolist() == [3, 4, 5]
 
 
-def test_dlpack_copies_what_torch_would_mishandle(device):
+def test_dlpack_copies_read_only_data_which_torch_would_write_to(device):
     x = ml.MLArray(MATRIX)
-    for view, expected in (
-        (x[::-1], MATRIX[::-1]),
-        (ml.broadcast_to(x[0], (2, 3)), MATRIX[[0, 0]]),
-    ):
-        imported = ml.from_dlpack(Producer(view))
-        assert_same(imported, expected)
-        assert imported.ptr != view.ptr
-        with pytest.raises(BufferError, match="copy=False"):
-            view.__dlpack__(copy=False)
+    view = ml.broadcast_to(x[0, ::-1], (2, 3))
+    imported = ml.from_dlpack(Producer(view))
+    assert_same(imported, MATRIX[[0, 0], ::-1])
+    assert imported.ptr != view.ptr
+    with pytest.raises(BufferError, match="copy=False"):
+        view.__dlpack__(copy=False)
     assert_same(np.from_dlpack(x, device="cpu"), MATRIX)
+
+
+def test_dlpack_never_hides_a_copy_of_writable_data(device):
+    x = ml.MLArray(MATRIX.copy())
+    for copy in (None, False):
+        with pytest.raises(BufferError, match="negative strides.*copy=True"):
+            x[::-1].__dlpack__(copy=copy)
+    assert_same(np.from_dlpack(x[::-1], device="cpu", copy=True), MATRIX[::-1])
+    ml.from_dlpack(Producer(x[:1][::-1]))[0, 1] = 9  # a stride that is never taken does no harm
+    assert x[0].tolist() == [0, 9, 2]
+    assert ml.from_dlpack(Producer(x[:0, ::-1])).shape == (0, 3)
+
+
+def test_dlpack_download_takes_a_stream(accelerator):
+    x = ml.MLArray(MATRIX)[::-1]
+
+    class Downloading:
+        def __dlpack__(self, **options):
+            return x.__dlpack__(stream=1, dl_device=(1, 0))
+
+    assert_same(np.from_dlpack(Downloading()), MATRIX[::-1])
 
 
 def test_only_the_devices_own_interface_exists(device):
@@ -156,7 +174,27 @@ def test_torch_shares_and_never_writes_to_read_only_data(torch, tmp_path):
 
 def test_reversed_array_to_torch(torch):
     x = ml.MLArray(MATRIX)[::-1]
-    assert x.to_output("torch").tolist() == torch.from_dlpack(x).tolist() == MATRIX[::-1].tolist()
+    assert x.to_output("torch").tolist() == MATRIX[::-1].tolist()
+    with pytest.raises(BufferError, match="copy=True"):
+        torch.from_dlpack(x)
+
+
+def test_torchs_lazy_zeros(torch):
+    x = torch.ones(3, requires_grad=True)
+    (gradient,) = torch.autograd.grad(x.sgn().sum(), x)
+    assert_same(ml.MLArray(gradient), np.zeros(3, "f4"))
+
+
+@pytest.mark.parametrize("kind", ["jax", "torch"])
+def test_booleans_whose_true_byte_is_not_one(kind):
+    pytest.importorskip(kind)
+    image = pytest.importorskip("PIL.Image").new("1", (4, 1))
+    image.putpixel((1, 0), 255)
+    x = ml.MLArray(np.array(image), device="cpu")
+    assert np.asarray(x).view("u1").tolist() == [[0, 255, 0, 0]]
+    assert np.asarray(x.to_output(kind)).view("u1").tolist() == [[0, 1, 0, 0]]
+    with pytest.raises(ValueError, match="copy=False"):
+        x.to_output(kind, copy=False)
 
 
 def test_torch_views_are_resolved(torch, device):

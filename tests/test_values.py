@@ -58,6 +58,18 @@ def test_lossy_casts_name_the_first_position(convert, bad, dtype, problem):
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
 
 
+def test_a_bad_value_error_holds_its_message_and_pickles_whole():
+    with pytest.raises(ValueError, match="Input X contains NaN at row 1, column 'b'") as raised:
+        ml.check_array({"a": [1, 2], "b": [1, np.nan]}, input_name="X")
+    error = raised.value
+    error.first_row = 10
+    error.add_note("while scoring")
+    for one in (error, pickle.loads(pickle.dumps(error))):
+        assert one.args == (str(error),)
+        assert "X contains NaN at row 11, column 'b'" in one.args[0]
+        assert (one.name, one.column, one.__notes__) == ("X", ("b",), ["while scoring"])
+
+
 def fits(value, dtype):
     """An independent definition of an allowed cast, in Python's exact arithmetic."""
     value = value.item()
@@ -222,6 +234,19 @@ def test_long_lists_of_floats(holder):
         ml.MLArray(holder(rows))
     with pytest.raises(ValueError, match="ragged"):
         ml.MLArray([*rows[:-2], [1.0], [1.0, 2.0, 3.0]])
+
+
+@pytest.mark.parametrize("holder", [list, partial(np.array, dtype="O")])
+def test_long_lists_of_integers(holder):
+    values = np.arange(-20_000, 20_000).reshape(-1, 2) * 100_000
+    rows = values.tolist()
+    assert_same(ml.MLArray(holder(rows)), values)
+    for odd in (2**31, -(2**62), True, np.int8(7), 0.5):
+        rows[-2][0] = odd
+        assert_same(ml.MLArray(holder(rows)), np.array(rows))
+    rows[-2][0] = ""  # as many bytes as an integer, when marshalled
+    with pytest.raises(TypeError, match="text"):
+        ml.MLArray(holder(rows))
 
 
 def test_ragged_lists():

@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlarray._convert.cast import Array, cast_with_gaps, obeys, raising_overflow
+from mlarray._convert.cast import Array, cast_with_gaps, keeps_integers, obeys, raising_overflow
 from mlarray._convert.deferred import Deferred, Piece
 from mlarray._convert.threads import share_out
 from mlarray._core.dtypes import FLOAT64, DType, with_missing
 from mlarray._core.layout import Region, Shape, regions
-from mlarray._core.rules import NO_NEGATIVE
+from mlarray._core.rules import KEEP_INTEGERS, NO_NEGATIVE, applicable
 
 Reader: TypeAlias = Callable[[slice], tuple[Array, Array | None]]
 """Returns a run of rows: their values, and the mask of missing ones or None."""
@@ -24,6 +24,7 @@ _TILE_BYTES = 1 << 21
 _MIN_ROWS = 1 << 14  # shorter runs of a column cost more in calls than they save in cache
 _SHORT_PIECE = 1 << 14
 _MAX_ROWS = 1 << 17
+_JOINED_PIECE = 1 << 12  # up to here, copying a piece costs less than a call to check it
 
 
 class Chunk(NamedTuple):
@@ -61,7 +62,7 @@ class Table(Deferred):
         self._chunk_starts: dict[int, list[int]] = {}
         self._rows, self._places = range(length), range(self._starts[-1])
         self.shape = (length,) if flat else (length, self._starts[-1])
-        dtypes = {column.dtype for column in columns}
+        self._dtypes = dtypes = {column.dtype for column in columns}
         self.dtype = np.result_type(*dtypes) if dtypes else FLOAT64
         if any(column.has_missing for column in columns):
             self.dtype = with_missing(self.dtype)
@@ -100,6 +101,9 @@ class Table(Deferred):
         is_fine_grained = self._length * self._starts[-1] < pieces * _SHORT_PIECE
         to_floats = matrix.dtype.kind == "f" and self.dtype.kind != "c"
         by_tile = is_fine_grained and to_floats and not rules & NO_NEGATIVE
+        may_round = rules & KEEP_INTEGERS and any(
+            applicable(KEEP_INTEGERS, dtype, matrix.dtype) for dtype in self._dtypes
+        )
 
         @raising_overflow
         def work(share: Iterator[Region]) -> bool:
@@ -108,14 +112,19 @@ class Table(Deferred):
             for tile in share:
                 part = matrix[tile]
                 stage = part if scratch is None else scratch[: part.shape[0], : part.shape[1]]
+                integers = []
                 for (row, place), values, missing in self._read(*tile):
                     across = place if values.ndim == 1 else slice(place, place + values.shape[1])
                     into = stage[row : row + len(values), across]
                     if by_tile and missing is None:
                         into[...] = values
+                        if may_round and values.dtype.kind in "iu":
+                            integers.append(values)
                     elif not cast_with_gaps(into, values, missing, rules):
                         return False
                 if by_tile and not obeys(stage, rules):
+                    return False
+                if integers and not _keep_integers(integers, matrix.dtype):
                     return False
                 if scratch is not None:
                     part[...] = stage
@@ -172,6 +181,19 @@ class Table(Deferred):
                 read = values(cut) if callable(values) else (values[cut], None)
                 yield start + cut.start - rows.start, *read
             start += length
+
+
+def _keep_integers(pieces: list[Array], floats: DType) -> bool:
+    """Say whether `floats` holds all the integer `pieces`. Short ones are checked together."""
+    groups: dict[object, list[Array]] = {}
+    for piece in pieces:
+        joins = piece.ndim == 1 and len(piece) < _JOINED_PIECE
+        groups.setdefault(piece.dtype if joins else id(piece), []).append(piece)
+    return all(
+        keeps_integers(np.concatenate(group) if len(group) > 1 else group[0], floats)
+        for group in groups.values()
+        if applicable(KEEP_INTEGERS, group[0].dtype, floats)
+    )
 
 
 def _scratch(tile: Array) -> Array:

@@ -1,8 +1,7 @@
 """Turning a column of labels into codes and its sorted, distinct values."""
 
 import numbers
-from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +14,8 @@ from mlarray._convert.threads import share_out
 from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.arrays.objects import gap_types, is_array_type, stack
 from mlarray._interop.ingest import read
-from mlarray._interop.registry import NARWHALS, NUMPY, OBJECTS, library_of
+from mlarray._interop.library import Library
+from mlarray._interop.registry import NUMPY, OBJECTS, PROTOCOLS, library_of
 
 CODE = np.dtype(np.int32)
 
@@ -27,24 +27,27 @@ _SAMPLE = 4096
 def label_columns(y: Any) -> tuple[list[Any], bool]:
     """Split labels into columns, and say whether they had two dimensions."""
     library = library_of(type(y))
-    if library is NARWHALS:
-        return label_columns(NARWHALS.unwrap(y))
+    if (inner := _unwrapped(library, y)) is not y:
+        return label_columns(inner)
     if (columns := library.split(y)) is not None:
         return list(map(one_column, columns)), True
     if library.is_frame:
         return [y], False
-    if library is OBJECTS or (isinstance(y, Sequence) and not isinstance(y, memoryview | array)):
+    if library is OBJECTS:
         values = _from_objects(y)
     elif library is NUMPY:
         values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
         values = np.asarray(values)
-    elif hasattr(y, "__array__") and library.backend_of(y).is_host and library.kind == "numpy":
-        values = np.asarray(y.__array__())  # perhaps text, which `read` refuses
     else:
         values = convert(read(y, None, "y"), backend=HOST).array
     if values.ndim not in (1, 2):
         raise ValueError(f"y should be a 1d array of labels, but has shape {values.shape}.")
     return ([values], False) if values.ndim == 1 else (list(values.T), True)
+
+
+def _unwrapped(library: Library, y: Any) -> Any:
+    """Return what holds host labels. They may be text, which `read` refuses."""
+    return y if library is PROTOCOLS and not library.backend_of(y).is_host else library.unwrap(y)
 
 
 def one_column(labels: Any, name: str = "Each column of y") -> Any:

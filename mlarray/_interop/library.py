@@ -13,7 +13,7 @@ from mlarray._convert.engine import Source
 from mlarray._core.dtypes import DType
 from mlarray._core.layout import Shape
 from mlarray._interop.versions import require
-from mlarray._memory.view import View
+from mlarray._memory.view import View, host_view
 
 ArrayKind: TypeAlias = Literal["numpy", "cupy", "numba", "torch", "jax", "dpnp", "mlarray"]
 FrameKind: TypeAlias = Literal["pandas", "polars", "pyarrow", "cudf"]
@@ -76,8 +76,15 @@ class Library:
         """
         raise NotImplementedError
 
+    def unwrap(self, data: Any) -> Any:
+        """Return the object that holds `data`'s values with their masks, names and dtype.
+
+        That is `data` itself, unless it only wraps or produces an object of another library.
+        """
+        return data
+
     def columns(self, data: Any) -> Sequence[object] | None:
-        """Return a frame's column names."""
+        """Return the names of a frame's columns, or of the fields of records."""
         return None
 
     def split(self, data: Any) -> list[Any] | None:
@@ -161,6 +168,20 @@ def strides_copy_reason(view: View) -> str:
     if min(array.strides, default=0) < 0:
         return "negative strides"
     return "odd strides" if any(step % array.itemsize for step in array.strides) else ""
+
+
+def booleans_copy_reason(view: View) -> str:
+    """Object to host booleans whose true byte is not 1, which NumPy takes and others misread."""
+    array = view.array
+    is_odd = (
+        array.dtype.kind == "b" and view.backend.is_host and array.view("u1").max(initial=0) > 1
+    )
+    return "booleans stored as other bytes than 0 and 1" if is_odd else ""
+
+
+def with_plain_booleans(view: View) -> View:
+    """Return `view`, or a mended copy if `booleans_copy_reason` objects to it."""
+    return host_view(view.array.view("u1").astype(bool)) if booleans_copy_reason(view) else view
 
 
 def sparse_refusal() -> TypeError:

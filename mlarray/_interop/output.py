@@ -18,7 +18,7 @@ _PLAIN = OutputLabels()
 def library_named(kind: str) -> Library:
     if kind not in BY_KIND:
         raise ValueError(f"Unknown output kind {kind!r}. Use one of: {', '.join(BY_KIND)}.")
-    return BY_KIND[kind]
+    return BY_KIND[kind].checked()
 
 
 def library_like(data: object) -> tuple[Library, Backend]:

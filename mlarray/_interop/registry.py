@@ -8,11 +8,12 @@ from mlarray._backends.base import Backend
 from mlarray._interop.arrays.cupy import Cupy
 from mlarray._interop.arrays.dpnp import Dpnp
 from mlarray._interop.arrays.jax import Jax
-from mlarray._interop.arrays.numba import Numba
+from mlarray._interop.arrays.numba import Numba, NumbaManaged
 from mlarray._interop.arrays.numpy import Numpy
 from mlarray._interop.arrays.objects import Objects
 from mlarray._interop.arrays.sparse import Sparse
 from mlarray._interop.arrays.torch import Torch
+from mlarray._interop.arrays.wrappers import Pint, Xarray
 from mlarray._interop.frames.arrow import Arrow
 from mlarray._interop.frames.cudf import Cudf
 from mlarray._interop.frames.mappings import Mappings
@@ -50,7 +51,17 @@ NARWHALS, PROTOCOLS, _MAPPINGS = Narwhals(), Protocols(), Mappings()
 _FRAMES = (Pandas(), Polars(), Arrow(), Cudf())
 _WRITERS = (NUMPY, Cupy(), Numba(), Torch(), Jax(), Dpnp(), *_FRAMES, OWN)
 BY_KIND: dict[str, Library] = {library.kind: library for library in _WRITERS}
-LIBRARIES[:] = (*_WRITERS, NARWHALS, OBJECTS, SPARSE, _MAPPINGS, PROTOCOLS)
+LIBRARIES[:] = (
+    NumbaManaged(),
+    *_WRITERS,
+    NARWHALS,
+    Xarray(),
+    Pint(),
+    OBJECTS,
+    SPARSE,
+    _MAPPINGS,
+    PROTOCOLS,
+)
 _NATIVE = {library.native_on: library for library in _WRITERS}
 
 

@@ -33,7 +33,9 @@ def _is_reordered(index: Any, other: Any) -> bool:
     if type(index) is type(other) and index.equals(other):
         return False
     index, other = (one.to_pandas() if hasattr(one, "to_pandas") else one for one in (index, other))
-    if index.equals(other) or not other.isin(index[:1]).any():
+    if index.equals(other):
+        return False
+    if index.nlevels == other.nlevels == 1 and not other.isin(index[:1]).any():  # spares hashing
         return False
     codes = index.append(other).factorize(use_na_sentinel=False)[0].reshape(2, -1)
     return not np.array_equal(*codes) and np.array_equal(*np.sort(codes))

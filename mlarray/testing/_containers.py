@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mlarray._array.array import MLArray
 from mlarray._core.device import Device, DeviceLike, backend_of
+from mlarray._interop.arrays.jax import keeping_64_bits
 
 
 class Container(NamedTuple):
@@ -104,7 +105,7 @@ def _to_torch(device: Device, values: NDArray[Any]) -> Any:
 
 def _to_jax(device: Device, values: NDArray[Any]) -> Any:
     jax = import_module("jax")
-    with jax.enable_x64(True):
+    with keeping_64_bits():
         return jax.device_put(_tame(values), jax.devices(device.kind)[device.index])
 
 

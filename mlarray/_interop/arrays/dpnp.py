@@ -13,6 +13,7 @@ from mlarray._memory.view import View, foreign_view
 class Dpnp(DeviceLibrary):
     kind = "dpnp"
     types = ("dpnp:ndarray", "dpnp.tensor:usm_ndarray")
+    floor = ("dpnp", "0.20")
     device_kind = native_on = "sycl"
 
     def read(self, data: Any, dtype: Any) -> View:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._interop.arrays.device_library import DeviceLibrary, share_default_stream
 from mlarray._interop.library import OutputLabels, imported, strides_copy_reason
 from mlarray._interop.protocols import interfaces
-from mlarray._memory.view import View
+from mlarray._memory.view import View, host_view
 
 
 class Numba(DeviceLibrary):
@@ -15,6 +17,7 @@ class Numba(DeviceLibrary):
 
     kind = "numba"
     types = ("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase",)
+    floor = ("numba", "0.61")
 
     def read(self, data: Any, dtype: Any) -> View:
         # Its interface calls a broadcast array contiguous.
@@ -39,3 +42,15 @@ class Numba(DeviceLibrary):
         share_default_stream(view)
         with view.backend.activate():
             return cuda.from_cuda_array_interface(interfaces.write_cuda(view), owner=view)
+
+
+class NumbaManaged(Numba):
+    """Numba's managed arrays, which are NumPy arrays too."""
+
+    types = ("numba.cuda.cudadrv.devicearray:ManagedNDArray",)
+
+    def read(self, data: Any, dtype: Any) -> View:
+        # NumPy gives this class to what it derives from one, even in ordinary memory.
+        if hasattr(data, "gpu_data"):
+            return super().read(data, dtype)
+        return host_view(np.asarray(data), data)

@@ -17,6 +17,7 @@ from mlarray._memory.view import View, host_view
 
 class Numpy(Library):
     types = ("numpy:ndarray", "numpy:generic")
+    floor = ("numpy", "2.1")
     native_on = "cpu"
 
     def read(self, data: Any, dtype: Any) -> Source:
@@ -45,8 +46,10 @@ class Numpy(Library):
 
 def mask_of(data: Any) -> Array | None:
     """Return the mask of a masked array that has missing values."""
-    mask = getattr(data, "_mask", None)  # isinstance would import numpy.ma
-    return np.asarray(mask) if mask is not None and mask.any() else None
+    if type(data) is np.ndarray or not isinstance(data, np.ndarray) or data.dtype.names:
+        return None
+    mask = getattr(data, "mask", None)  # not only numpy.ma's classes have one
+    return np.asarray(mask) if isinstance(mask, np.ndarray | np.bool_) and mask.any() else None
 
 
 def _read_records(data: Any, dtype: Any) -> Source:

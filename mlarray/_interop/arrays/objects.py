@@ -3,7 +3,8 @@
 import math
 import numbers
 import sys
-from collections import deque
+from array import array
+from collections import UserString
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -15,15 +16,19 @@ from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Masked
 from mlarray._convert.engine import PrivateCopy, Source, convert
-from mlarray._convert.faults import BadValueError
-from mlarray._core.dtypes import FLOAT64, DType, NotNumericError, integer_target, not_numeric
-from mlarray._core.layout import MAX_DIMENSIONS, Shape
-from mlarray._interop.arrays.marshalled import plain_floats
+from mlarray._core.dtypes import NotNumericError, integer_target, not_numeric
+from mlarray._core.layout import MAX_DIMENSIONS
+from mlarray._interop.arrays.marshalled import plain_numbers
+from mlarray._interop.exact_numbers import (
+    float_limit,
+    position_in,
+    reaches,
+    to_inferred,
+    to_integers,
+)
 from mlarray._interop.library import Library, read_any
-from mlarray._memory.view import host_view
-
-_EXACT_FLOATS = 2**53
-_LARGEST = sys.float_info.max
+from mlarray._interop.row_labels import check_row_labels
+from mlarray._memory.view import View, host_view
 
 
 class Objects(Library):
@@ -53,105 +58,77 @@ def as_source(data: Any, dtype: Any) -> Source:
 def parse_objects(data: Any, dtype: Any, subject: str = "The data") -> tuple[Array, Array | None]:
     """Return Python objects as numbers, and the mask of missing ones or None.
 
-    Where `dtype` asks for integers, large ones reach it without passing through floats.
+    Large integers reach `dtype` without passing through floats, unless it allows them to round.
     """
     if isinstance(data, np.ndarray) and not data.size:
         return np.empty(data.shape), None
-    if (floats := plain_floats(data)) is not None:
-        return floats, None
+    if (plain := plain_numbers(data)) is not None:
+        return plain, None
     if isinstance(data, np.ndarray):
         data = data.tolist()
-    target = integer_target(dtype)
     try:
-        values = stack(data)
-    except ValueError:
+        values = stack(data, None, dtype)
+    except _RaggedError:
         return _parse_ragged(data, dtype, subject)
     kind = values.dtype.kind
     if kind in "mM":
         raise not_numeric(subject, "dates")
-    rounded = target is not None and kind in "fc" and (abs(values) >= _EXACT_FLOATS).any()
-    if rounded or kind in "SU":  # back to the items, for their exact values or the first string
-        values = stack(data, object)
+    # NumPy rounds integers only on their way to double precision.
+    may_be_rounded = values.dtype.char in "dD" and reaches(values, float_limit(dtype))
+    if may_be_rounded or kind in "SU":  # back to the items, for exact values or the first string
+        values = stack(data, object, dtype)
     if values.dtype != object:
         return values, None
-    return _parse_cells(values, dtype, target, subject)
+    return _parse_cells(values, dtype, subject)
 
 
-def stack(data: Any, dtype: Any = None) -> Array:
+class _RaggedError(ValueError):
+    """NumPy could not make one array of nested lists."""
+
+
+def stack(data: Any, dtype: Any = None, request: Any = None) -> Array:
     """Like ``np.array``, but read the arrays nested in `data` as mlarray reads any other.
 
-    NumPy would drop their masks, misread their nulls or be refused their values.
+    NumPy would drop their masks, misread their nulls or be refused their values. `request` is the
+    dtype that the caller will ask of the engine.
     """
     # Seeing one at the start spares a conversion, and perhaps a download, that would be wasted.
     if not (type(data) is list and data and _is_foreign(type(data[0]))):
         with suppress(TypeError, RuntimeError, *_mask_errors()):
-            values = np.array(data, dtype)
+            values = _array(data, dtype)
             if not _holds_arrays(data, values):
                 return values
-    return np.array(_unwrap(data), dtype)
+    return _array(_unwrap(data, request), dtype)
 
 
-def _parse_cells(
-    cells: Array, dtype: Any, target: DType | None, subject: str
-) -> tuple[Array, Array | None]:
+def _array(data: Any, dtype: Any) -> Array:
+    try:
+        return np.array(data, dtype)
+    except ValueError as error:
+        raise _RaggedError(*error.args) from None
+
+
+def _parse_cells(cells: Array, dtype: Any, subject: str) -> tuple[Array, Array | None]:
     items = cells.ravel().tolist()
     kinds = set(map(type, items))
     gaps = gap_types()
     if odd := {kind for kind in kinds - gaps if not _is_number(kind)}:
         place = next(i for i, item in enumerate(items) if type(item) in odd)
-        where = f"{subject}, at row {_position(place, cells.shape)[0]}," if cells.ndim else subject
+        where = (
+            f"{subject}, at row {position_in(cells.shape, place)[0]}," if cells.ndim else subject
+        )
         raise _refusal(type(items[place]), where)
     missing = None
     if kinds & gaps:
         missing = np.array([type(item) in gaps for item in items]).reshape(cells.shape)
         items = [False if type(item) in gaps else item for item in items]
-    if target is not None and missing is None:
-        return _parse_integers(items, cells.shape, target), None
-    values = np.array(items)
-    if values.dtype == object:
-        if dtype is None and all(issubclass(kind, numbers.Integral) for kind in kinds):
-            raise OverflowError(
-                f"{subject} holds an integer too large for any dtype. Pass a float dtype."
-            )
-        is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
-        try:
-            values = np.array(items, np.complex128 if is_complex else FLOAT64)
-        except OverflowError:
-            place = next(i for i, item in enumerate(items) if _LARGEST < abs(item) < math.inf)
-            raise BadValueError("overflow", _position(place, cells.shape), FLOAT64) from None
-        for place in np.flatnonzero(np.isinf(values)).tolist():
-            if items[place] != values[place].item():  # a finite Decimal
-                raise BadValueError("overflow", _position(place, cells.shape), values.dtype)
-    return values.reshape(cells.shape), missing
+    if missing is None and (target := integer_target(dtype)) is not None:
+        return to_integers(items, cells.shape, target), None
+    return to_inferred(items, cells.shape, dtype, subject), missing
 
 
 def _is_number(kind: type) -> bool:
     return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, np.timedelta64)
-
-
-def _parse_integers(items: list[Any], shape: Shape, target: Any) -> Array:
-    bounds = np.iinfo(target)
-    for place, item in enumerate(items):
-        if item != item:
-            problem = "nan"
-        elif item.imag:
-            problem = "imaginary"
-        elif (
-            not bounds.min
-            <= (item.real.item() if isinstance(item, np.generic) else item.real)
-            <= bounds.max
-        ):
-            problem = "overflow"
-        elif item.real != int(item.real):
-            problem = "fraction"
-        else:
-            continue
-        raise BadValueError(problem, _position(place, shape), target)
-    return np.array([int(item.real) for item in items], target).reshape(shape)
-
-
-def _position(place: Any, shape: Shape) -> Shape:
-    return tuple(map(int, np.unravel_index(place, shape)))
 
 
 def gap_types() -> set[type]:
@@ -204,18 +181,38 @@ def _holds_arrays(data: Any, values: Array) -> bool:
     return False
 
 
-def _unwrap(data: Any) -> Any:
-    """Replace the arrays in nested lists by plain NumPy arrays, lists and numbers."""
+def _unwrap(data: Any, request: Any) -> Any:
+    """Replace the arrays in nested sequences by plain NumPy arrays, lists and numbers."""
     if isinstance(data, list | tuple):
-        return [item if type(item) in (float, int) else _unwrap(item) for item in data]
+        nested = [(i, item) for i, item in enumerate(data) if type(item) not in (float, int)]
+        check_row_labels((f"item {place}", item) for place, item in nested)
+        items = list(data)
+        for place, item in nested:
+            items[place] = _unwrap(item, request)
+        return items
     if not is_array_type(type(data)):
-        return _unwrap(list(data)) if isinstance(data, deque) else data
+        return _unwrap(list(data), request) if is_sequence(data) else data
     if isinstance(data, np.ndarray):
         return data[()] if type(data) is np.ndarray else data.tolist()  # a masked value is None
     try:
-        return convert(read_any(data), backend=HOST).array[()]
+        return host_values(data, request)[()]
     except NotNumericError:  # text may be labels; else the caller refuses it, by name
-        return np.asarray(data)
+        return _unwrap(np.asanyarray(data), request)
+
+
+def is_sequence(data: object) -> bool:
+    """Say whether `data` is a sequence of Python objects, rather than text or a typed buffer."""
+    is_typed = isinstance(data, str | bytes | bytearray | memoryview | array | UserString)
+    return isinstance(data, Sequence) and not is_typed
+
+
+def host_values(data: object, request: Any) -> Array:
+    """Return the values of any array or frame in NumPy, on their way to the dtype `request`."""
+    source = read_any(data, request)
+    # Naming the dtype that they would take anyway lets integers round, if the request does.
+    named = None if isinstance(source, View) or float_limit(request) < math.inf else source.dtype
+    values: Array = convert(source, named, backend=HOST).array
+    return values
 
 
 def _parse_ragged(data: Any, dtype: Any, subject: str) -> tuple[Array, Array | None]:

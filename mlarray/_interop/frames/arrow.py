@@ -1,15 +1,19 @@
 """pyarrow tables, record batches and arrays, read straight from their buffers."""
 
+import json
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import PrivateCopy, Source
+from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column, Table
 from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, integer_target, not_numeric
+from mlarray._core.rules import digits
+from mlarray._interop.exact_numbers import float_limit, passes_as_floats, reaches
 from mlarray._interop.frames.columns import (
     Frames,
     Names,
@@ -30,10 +34,12 @@ _FEW_ROWS = 64
 class Arrow(Frames):
     kind = "pyarrow"
     types = ("pyarrow:Table", "pyarrow:RecordBatch", "pyarrow:Array", "pyarrow:ChunkedArray")
+    floor = ("pyarrow", "16")
     order = "F"
 
     def read(self, data: Any, dtype: Any) -> Source:
         if hasattr(data, "schema"):
+            data = _without_index(data)
             if (few := _few_floats(data, dtype)) is not None:
                 return few
             named = zip(data.schema.names, data.columns)
@@ -48,14 +54,14 @@ class Arrow(Frames):
 
     def columns(self, data: Any) -> Sequence[object] | None:
         if hasattr(data, "schema"):
-            return data.schema.names  # type: ignore[no-any-return]
+            return feature_names(data.schema)
         is_struct = imported("pyarrow").types.is_struct(data.type)
         return [field.name for field in data.type] if is_struct else None
 
     def split(self, data: Any) -> list[Any] | None:
         if self.columns(data) is None:
             return None
-        return list(data.columns if hasattr(data, "schema") else data.flatten())
+        return list(_without_index(data).columns if hasattr(data, "schema") else data.flatten())
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
         if data.type.id in _primitives() and not data.null_count:
@@ -80,6 +86,30 @@ class Arrow(Frames):
         return frame.from_arrays([pa.array(values) for values in values.T], names=names)
 
 
+def feature_names(schema: Any) -> list[str]:
+    """Return the names of the columns, less those in which pandas stored its row index."""
+    names: list[str] = schema.names
+    index = _index_names(schema)
+    return [name for name in names if name not in index] if index else names
+
+
+def _without_index(frame: Any) -> Any:
+    if not (index := _index_names(frame.schema)):
+        return frame
+    return frame.select([i for i, name in enumerate(frame.schema.names) if name not in index])
+
+
+def _index_names(schema: Any) -> frozenset[str]:
+    metadata = schema.metadata
+    return _parse_index_names(metadata.get(b"pandas", b"{}")) if metadata else frozenset()
+
+
+@lru_cache(maxsize=16)
+def _parse_index_names(description: bytes) -> frozenset[str]:
+    levels = json.loads(description).get("index_columns", ())
+    return frozenset(level for level in levels if isinstance(level, str))  # a range has no column
+
+
 def _few_floats(frame: Any, dtype: Any) -> Source | None:
     """Have Arrow assemble a few rows of floats, which is quicker than visiting their columns."""
     if (
@@ -93,12 +123,17 @@ def _few_floats(frame: Any, dtype: Any) -> Source | None:
         matrix = PrivateCopy.made_by(lambda: host_view(batch.to_tensor().to_numpy()), Table.reason)
     except (TypeError, NotImplementedError):  # nulls, or types that need the full reader
         return None
-    return matrix if matrix.array.dtype.char in "fd" and not matrix.readonly else None
+    values = matrix.array
+    if values.dtype.char not in "fd" or matrix.readonly:
+        return None
+    # Arrow may have rounded an integer column.
+    return None if reaches(values, min(float_limit(dtype), 2.0 ** digits(values.dtype))) else matrix
 
 
 @cache
 def _primitives() -> dict[int, DType]:
     """Map the ids of Arrow's plain numeric types to dtypes."""
+    Arrow().checked()  # pandas and polars come here with columns of their own
     pa = imported("pyarrow")
     return {pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code) for code in "?bhiqBHIQefd"}
 
@@ -117,9 +152,9 @@ def column(names: Names, values: Any, dtype: Any) -> Column:
     if types.is_null(kind):
         return column(names, values.cast(pa.float32()), dtype)._replace(dtype=FLOAT32)
     if types.is_decimal(kind):
-        if integer_target(dtype) is not None:
-            return array_column(names, np.fromiter(values.to_pylist(), object), None, dtype)
-        return _decoded(names, chunks, FLOAT64, _from_decimal)
+        if passes_as_floats(dtype, partial(_extremes, values)):
+            return _decoded(names, chunks, FLOAT64, _from_decimal)
+        return array_column(names, np.fromiter(values.to_pylist(), object), None, dtype)
     if _is_encoded(kind):
         held = _primitives().get(kind.value_type.id)
         if held is not None and not any(_hides_nulls(chunk) for chunk in chunks):
@@ -191,6 +226,13 @@ def _expanded(chunks: list[Any], kind: Any) -> Any:
     return imported("pyarrow").chunked_array(map(_expand, chunks), kind.value_type)
 
 
+def _extremes(decimals: Any) -> Any:
+    kind = decimals.type
+    if kind.bit_width < 128:  # Arrow compares only its wider decimals
+        decimals = decimals.cast(imported("pyarrow").decimal128(kind.precision, kind.scale))
+    return imported("pyarrow.compute").min_max(decimals).as_py().values()
+
+
 def _from_decimal(chunk: Any) -> Any:
     return chunk.cast("string").cast("float64")  # the direct cast does not round correctly
 
@@ -209,12 +251,19 @@ def _decoded(names: Names, chunks: list[Any], dtype: DType, decode: Any) -> Colu
 def _vectors(names: Names, values: Any, dtype: Any) -> Column:
     """Describe lists of one length. A null row is a row of missing values."""
     pa = imported("pyarrow")
+    cell = values.type.value_type
+    if hasattr(getattr(cell, "storage_type", cell), "value_field"):
+        raise nested_refusal(names)
     width = getattr(values.type, "list_size", None)
     if width is None:
         lengths = imported("pyarrow.compute").list_value_length(values).fill_null(-1)
         width = common_width(names, lengths.to_numpy())
     flats = [chunk.flatten() for chunk in values.chunks]  # without the null rows
-    inner = column(names, pa.chunked_array(flats, values.type.value_type), dtype)
+    try:
+        inner = column(names, pa.chunked_array(flats, cell), dtype)
+    except BadValueError as error:
+        rows = np.flatnonzero(values.is_valid().to_numpy())
+        raise error.at((int(rows[error.position[0] // width]),)) from None
     if inner.width is not None:
         raise nested_refusal(names)
 

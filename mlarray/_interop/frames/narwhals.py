@@ -14,6 +14,7 @@ from mlarray._memory.view import View
 
 class Narwhals(Frames):
     kind = "narwhals"
+    floor = ("narwhals", "2")
     order = "F"
     types = (
         *("narwhals.dataframe:DataFrame", "narwhals.series:Series"),

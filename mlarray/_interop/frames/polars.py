@@ -10,8 +10,10 @@ import numpy as np
 
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
+from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column
-from mlarray._core.dtypes import ALL, FLOAT64, DType, integer_target, not_numeric
+from mlarray._core.dtypes import ALL, FLOAT64, DType, not_numeric
+from mlarray._interop.exact_numbers import passes_as_floats
 from mlarray._interop.frames import arrow
 from mlarray._interop.frames.columns import (
     Frames,
@@ -33,6 +35,7 @@ _BLOCK = 128  # columns
 class Polars(Frames):
     kind = "polars"
     types = ("polars:DataFrame", "polars:Series")
+    floor = ("polars", "1.0")
     order = "F"
 
     def read(self, data: Any, dtype: Any) -> Source:
@@ -87,8 +90,9 @@ class Polars(Frames):
 @cache
 def _primitives() -> dict[type, DType]:
     pl = imported("polars")
-    dtypes = [dtype for dtype in ALL if dtype.kind != "c"]
-    return {type(pl.Series(np.zeros(0, dtype)).dtype): dtype for dtype in reversed(dtypes)}
+    named = {dtype.name.title().replace("Ui", "UI"): dtype for dtype in ALL}
+    named["Boolean"] = named.pop("Bool")
+    return {getattr(pl, name): dtype for name, dtype in named.items() if hasattr(pl, name)}
 
 
 def _columns(frame: Any, kinds: list[Any], dtype: Any) -> Iterator[Column]:
@@ -123,7 +127,8 @@ def _column(names: Names, series: Any, dtype: Any) -> Column:
     pl = imported("polars")
     if kind == pl.Null:
         return _column(names, series.cast(pl.Float32), dtype)
-    if kind.is_numeric() and integer_target(dtype) is None:  # decimals and 128-bit integers
+    # The other numbers are decimals and 128-bit integers.
+    if kind.is_numeric() and passes_as_floats(dtype, lambda: (series.min(), series.max())):
         return _decoded(names, series, FLOAT64)
     if kind.is_numeric() or kind == pl.Object:
         return array_column(names, np.fromiter(series.to_list(), object), None, dtype)
@@ -163,7 +168,10 @@ def _vectors(names: Names, series: Any, dtype: Any) -> Column:
         gap = pl.lit([None] * width, series.dtype)
         series = series.to_frame("v").select(pl.col("v").fill_null(gap)).to_series()
     cells = series.reshape((-1,)) if length * width else pl.Series([], dtype=series.dtype.inner)
-    inner = _column(names, cells.rechunk(), dtype)
+    try:
+        inner = _column(names, cells.rechunk(), dtype)
+    except BadValueError as error:
+        raise error.at((error.position[0] // width,)) from None
     flat = inner.chunks[0].values
     if not callable(flat):
         return Column(

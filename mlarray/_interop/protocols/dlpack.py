@@ -93,14 +93,17 @@ def write(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """Export a capsule, copying what a consumer such as torch would write to or abort on."""
+    """Export a capsule. Unasked, only read-only data is copied: torch would write to it."""
     backend = view.backend if dl_device is None else _backend_at(dl_device)
-    reason = READ_ONLY if view.readonly else strides_copy_reason(view)
+    reason = READ_ONLY if view.readonly else ""
+    if not (copy or reason) and backend is view.backend and strides_copy_reason(view):
+        view = _with_plain_strides(view)
     try:
         exported = convert(view, None, None, backend, copy, reason=reason)
     except ValueError as refusal:
         raise BufferError(*refusal.args) from None
     if backend.is_host:
+        stream = stream if view.backend.is_host else None  # a download has finished by now
         capsule = exported.array.__dlpack__(stream=stream, max_version=max_version)
     else:
         with on_device(backend, exported):
@@ -111,6 +114,22 @@ def write(
     if exported is not view and (header := _header(capsule)) is not None:
         header.flags |= _COPIED_FLAG
     return capsule
+
+
+def _with_plain_strides(view: View) -> View:
+    """Replace the strides that are never taken, and refuse if others are still unfit."""
+    array = view.array
+    steps = [
+        step if length > 1 and array.size else array.itemsize
+        for length, step in zip(array.shape, array.strides)
+    ]
+    view = view.restride(array.shape, array.dtype, tuple(steps))
+    if reason := strides_copy_reason(view):
+        raise BufferError(
+            f"An array with {reason} is not shared through DLPack, since some consumers abort on "
+            "them, and a write to a hidden copy would be lost. Pass copy=True, or export x.copy()."
+        )
+    return view
 
 
 class Producer:
