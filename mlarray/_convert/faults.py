@@ -1,7 +1,6 @@
 """Finding and describing the first bad value, once a pass has seen that there is one."""
 
 from collections.abc import Iterable, Iterator
-from typing import Self
 
 import numpy as np
 
@@ -41,22 +40,16 @@ class BadValueError(ValueError):
     """The row of the whole data set at which the converted part starts."""
 
     def __init__(self, problem: str, position: Shape, dtype: DType) -> None:
-        self.problem, self.position, self.dtype = problem, position, dtype
-        self._compose()
+        self.problem, self.dtype = problem, dtype
+        self.position = position
 
     def __setattr__(self, attribute: str, value: object) -> None:
         super().__setattr__(attribute, value)
-        if attribute in ("name", "column", "first_row"):
+        if attribute in ("position", "name", "column", "first_row"):
             self._compose()
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.problem, self.position, self.dtype), vars(self)
-
-    def at(self, position: Shape) -> Self:
-        """Move the error to the `position` that its value has in the caller's data."""
-        self.position = position
-        self._compose()
-        return self
 
     def _compose(self) -> None:
         name = f"{self.name} " if self.name else ""

@@ -263,7 +263,8 @@ def _vectors(names: Names, values: Any, dtype: Any) -> Column:
         inner = column(names, pa.chunked_array(flats, cell), dtype)
     except BadValueError as error:
         rows = np.flatnonzero(values.is_valid().to_numpy())
-        raise error.at((int(rows[error.position[0] // width]),)) from None
+        error.position = (int(rows[error.position[0] // width]),)
+        raise
     if inner.width is not None:
         raise nested_refusal(names)
 

@@ -171,7 +171,8 @@ def _vectors(names: Names, series: Any, dtype: Any) -> Column:
     try:
         inner = _column(names, cells.rechunk(), dtype)
     except BadValueError as error:
-        raise error.at((error.position[0] // width,)) from None
+        error.position = (error.position[0] // width,)
+        raise
     flat = inner.chunks[0].values
     if not callable(flat):
         return Column(
