@@ -3,6 +3,7 @@
 import gc
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from support import assert_same, peak_bytes, run_python
 
 import mlarray as ml
-from mlarray._convert import staging
+from mlarray._convert import lanes, staging
 from mlarray._core.device import backend_of
 from mlarray._core.dtypes import SUPPORTED
 
@@ -47,7 +48,7 @@ def wire(monkeypatch, accelerator):
     """List the (target, source, nbytes) of every transfer."""
     backend, copies = backend_of(accelerator), []
     copy_bytes = backend.copy_bytes
-    monkeypatch.setattr(backend, "copy_bytes", lambda *a: (copies.append(a), copy_bytes(*a)))
+    monkeypatch.setattr(backend, "copy_bytes", lambda *a: copies.append(a[:3]) or copy_bytes(*a))
     return copies
 
 
@@ -66,16 +67,51 @@ def test_only_the_narrower_dtype_crosses(wire, source, target):
     assert sum(nbytes for *_, nbytes in wire) == 2 * 4 * values.size
 
 
-def test_the_ring_is_small_and_reused(wire):
-    values = np.arange(20_000_000.0).reshape(-1, 20)
-    x, peak = peak_bytes(lambda: ml.MLArray(values, dtype="f4", order="F"))
-    assert peak < 8 * 2**20
-    back, peak = peak_bytes(lambda: ml.MLArray(x, order="C", device="cpu"))
-    assert peak < back.nbytes + 8 * 2**20
+@pytest.mark.parametrize("threads", [1, 3, 40])
+def test_lanes_are_few_and_reused(wire, monkeypatch, accelerator, threads):
+    monkeypatch.setenv("MLARRAY_NUM_THREADS", str(threads))
+    monkeypatch.setattr(staging, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(staging, "DIRECT_BYTES", 1 << 14)
+    ml.release_memory()
+    values = np.arange(400_000.0).reshape(-1, 20)
+    x = ml.MLArray(values, dtype="f4", order="F")
+    sent = len(wire)
+    back = ml.MLArray(x, order="C", device="cpu")
     assert_same(back, values.astype("f4"))
-    half = len(wire) // 2
-    blocks = {source for _, source, _ in wire[:half]} | {target for target, *_ in wire[half:]}
-    assert len(blocks) == staging.BLOCKS < half
+    slots = {source for _, source, _ in wire[:sent]} | {target for target, *_ in wire[sent:]}
+    assert 2 <= len(slots) <= 2 * min(threads, lanes.MAX_LANES) < sent
+    pinned = weakref.ref(lanes.lanes_of(backend_of(accelerator))._idle[0].slots[0].memory)
+    ml.release_memory()
+    assert pinned() is None
+
+
+def test_a_large_transfer_makes_no_temporary(accelerator):
+    values = np.arange(8_000_000.0).reshape(-1, 20)
+    ml.MLArray(values, dtype="f4", order="F")  # makes the lanes
+    x, peak = peak_bytes(lambda: ml.MLArray(values, dtype="f4", order="F"))
+    assert peak < x.nbytes * (accelerator.kind == "cuda") + 2**24  # a stand-in's are on the host
+    back, peak = peak_bytes(lambda: ml.MLArray(x, device="cpu"))
+    assert peak < back.nbytes + 2**24
+    assert_same(back, values.astype("f4"))
+
+
+def test_a_small_transfer_is_one_copy_and_pins_nothing(wire, accelerator):
+    ml.release_memory()
+    values = np.arange(6.0).reshape(2, 3)
+    x = ml.MLArray(values)
+    assert wire == [(x.ptr, values.ctypes.data, values.nbytes)]
+    assert_same(ml.MLArray(values[::-1], dtype="i1", order="F")[::-1], values.astype("i1"))
+    assert len(wire) == 3
+    assert not lanes.lanes_of(backend_of(accelerator))._idle
+
+
+@pytest.mark.parametrize("dtype", ["?", "f4"])
+@pytest.mark.parametrize("count", [3, 5_000_000])
+def test_any_byte_but_zero_arrives_as_true(accelerator, dtype, count):
+    flags = np.resize(np.array([255, 0, 2], "u1"), count).view(bool)
+    x = ml.MLArray(flags, dtype=dtype)
+    assert x.astype("f8").sum().item() == np.count_nonzero(flags)
+    assert (~x.astype(bool)).sum().item() == count - np.count_nonzero(flags)
 
 
 def test_device_to_other_device(accelerator, monkeypatch):
@@ -135,6 +171,24 @@ def test_a_forked_child_gets_a_clear_error(accelerator):
         print(os.wait()[1])
     """
     assert run_python(code, MLARRAY_DEVICE=accelerator).split() == ["True"] * 4 + ["3.0", "0"]
+
+
+def test_uploads_from_short_lived_threads_leak_nothing(sycl):
+    code = """
+        import threading
+        import numpy as np, mlarray as ml
+
+        def pages_after_uploads():
+            for _ in range(1000):
+                thread = threading.Thread(target=lambda: ml.MLArray(np.ones((200, 200)), order="F"))
+                thread.start()
+                thread.join()
+            return int(open("/proc/self/statm").read().split()[1])
+
+        before = pages_after_uploads()
+        print(pages_after_uploads() - before)
+    """
+    assert int(run_python(code, MLARRAY_DEVICE=sycl)) < 250  # 1 KB a thread
 
 
 def test_exit_with_work_pending(accelerator):

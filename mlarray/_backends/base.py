@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import reduce
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
 
 from mlarray._backends.kernels import Kernels
 from mlarray._core.device import Device
@@ -33,7 +36,7 @@ class MemoryInfo(NamedTuple):
 class BaseBackend(ABC):
     """One device's memory and array library.
 
-    Whatever allocates or computes is called inside `activate`.
+    Whatever allocates or computes is called between `enter` and `leave`.
     """
 
     device: Device
@@ -66,15 +69,31 @@ class BaseBackend(ABC):
     def function(self, name: str) -> Callable[..., Any]:
         """Return the Array API function with a dotted name, such as ``linalg.solve``."""
         found: Any = reduce(getattr, name.split("."), self.namespace)
-        return found  # type: ignore[no-any-return]
+        return self.guarded(name, found)
+
+    def guarded(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return the library's `function` of a dotted name, in the state that it needs."""
+        return function
 
     def takes_out(self, function: Callable[..., Any]) -> bool:
         """Say whether `function` treats ``out=`` as NumPy's ufuncs do, overlap included."""
         return False
 
-    def activate(self) -> AbstractContextManager[Any]:
-        """Make this device and its allocator current, and restore the caller's on exit."""
-        return nullcontext()
+    def enter(self) -> tuple[Stream, Any]:
+        """Make this device and its allocator current. Return its stream, and what `leave` needs."""
+        return None, None
+
+    def leave(self, saved: Any) -> None:  # noqa: B027
+        """Restore the caller's device and allocator."""
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        """`enter` for the length of a ``with`` block."""
+        saved = self.enter()[1]
+        try:
+            yield
+        finally:
+            self.leave(saved)
 
     def synchronize(self) -> None:  # noqa: B027
         """Block until all work on the device is done."""
@@ -82,6 +101,11 @@ class BaseBackend(ABC):
     @abstractmethod
     def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
         """Return uninitialised bytes as a flat uint8 array, or raise MemoryError."""
+
+    def empty(self, shape: Shape, dtype: DType, strides: Shape, memory: MemoryKind) -> Native:
+        """Return an uninitialised array, whose `strides` leave no gaps."""
+        block = self.allocate(math.prod(shape) * dtype.itemsize, memory)
+        return self.restride(block, shape, dtype, strides)
 
     @abstractmethod
     def from_pointer(self, address: int, nbytes: int, owner: object) -> Native:
@@ -100,6 +124,11 @@ class BaseBackend(ABC):
         low, high = extent(shape, strides, dtype.itemsize)
         block = self.from_pointer(address + low, high - low, owner)
         return self.restride(block, shape, dtype, strides, -low)
+
+    def holding(self, array: Native, keep: object) -> Native:
+        """Return a view of `array` that also keeps `keep` alive, as do all that are made of it."""
+        layout = array.shape, array.dtype, array.strides
+        return self.array_at(self.address(array), *layout, (array, keep))
 
     @abstractmethod
     def address(self, array: Native) -> int:
@@ -150,7 +179,7 @@ class AsyncBackend(BaseBackend):
     """Where libraries that name no stream work, whichever is current."""
 
     runs_cuda_source = False
-    """Whether `launch` is available."""
+    """Whether `launch` is available. Checking values then costs next to nothing."""
 
     forked = False
     """Set in a child process, where the parent's runtime is unusable."""
@@ -166,9 +195,16 @@ class AsyncBackend(BaseBackend):
         """Make current a stream that runs beside the caller's, where the library can."""
         return nullcontext()
 
+    def using_stream(self, stream: Stream) -> AbstractContextManager[Any]:
+        """Make `stream`, which is current in some thread, current in this one."""
+        return nullcontext()
+
     @abstractmethod
-    def record(self, stream: Stream, *, timed: bool = False) -> Event:
-        """Return an event that completes with the work queued on `stream` so far."""
+    def record(self, stream: Stream, *, timed: bool = False, reuse: Event = None) -> Event:
+        """Return an event that completes with the work queued on `stream` so far.
+
+        `reuse` is an earlier event that the caller has finished with.
+        """
 
     @abstractmethod
     def wait(self, stream: Stream, event: Event) -> None:
@@ -177,6 +213,14 @@ class AsyncBackend(BaseBackend):
     @abstractmethod
     def finish(self, event: Event) -> None:
         """Block the host until `event` completes."""
+
+    def drain(self, stream: Stream) -> None:
+        """Block the host until the work queued on `stream` is done."""
+        self.finish(self.record(stream))
+
+    def is_capturing(self, stream: Stream) -> bool:
+        """Say whether `stream` is recording a graph, which waiting or asking would spoil."""
+        return False
 
     @abstractmethod
     def is_idle(self, stream: Stream) -> bool:
@@ -191,16 +235,30 @@ class AsyncBackend(BaseBackend):
         """Say whether the device reaches the host memory at `address` at full speed."""
 
     @abstractmethod
-    def copy_bytes(self, target: int, source: int, nbytes: int) -> None:
-        """Queue a copy between host or device addresses. The caller keeps both alive."""
+    def copy_bytes(self, target: int, source: int, nbytes: int, stream: Stream) -> bool:
+        """Queue a copy between host or device addresses. The caller keeps both alive.
+
+        False means that nothing was queued, because the host memory is only partly pinned.
+        """
 
     @abstractmethod
-    def convert(self, target: Native | None, source: Native, rules: int) -> bool:
+    def convert(self, target: Native, source: Native, rules: int) -> bool:
         """Copy and cast `source` into `target`, and say whether its values obey `rules`.
 
-        The arrays have one shape, any strides and no overlap. With no `target`, only check.
-        This blocks only if there are rules, which are those of `mlarray._core.rules`.
+        The arrays have one shape, some elements, any strides and no overlap. This blocks only if
+        there are rules, which are those of `mlarray._core.rules`.
         """
+
+    @abstractmethod
+    def obeys(self, values: Native, dtype: DType, rules: int) -> bool:
+        """Say whether `values`, which are not empty, obey `rules` on their way to `dtype`."""
+
+    def fill(self, array: Native, value: NDArray[Any]) -> None:
+        """Set every element of a non-empty array to `value`, a 0-d array of its dtype."""
+        # As bits, since dpnp would drop the sign of a negative zero.
+        words = value.reshape(1).view(f"u{min(value.itemsize, 8)}")
+        for place, word in enumerate(words.tolist()):
+            self.restride(array, array.shape, words.dtype, array.strides, 8 * place).fill(word)
 
     def launch(self, source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
         """Queue the CUDA kernel `name`, a C++ name expression, compiling `source` on first use.
@@ -228,9 +286,13 @@ class AsyncBackend(BaseBackend):
     def adopt(self, array: Native) -> tuple[Native, Stream]:
         """Return a view of a caller's array for our work, and the stream of its pending work."""
 
-    @abstractmethod
+    def stream_name(self, stream: Stream) -> Any:
+        """Return `stream` as the exchange protocols name it."""
+        return stream
+
     def dlpack_stream(self) -> Any:
         """Return the current stream as the ``stream=`` of ``__dlpack__``."""
+        return self.stream_name(self.current_stream())
 
     @abstractmethod
     def from_capsule(self, capsule: object) -> Native:

@@ -1,5 +1,6 @@
 """The host: NumPy arrays in ordinary memory."""
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
@@ -14,6 +15,7 @@ from mlarray._core.layout import Shape, extent
 
 _METHODS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum")
 _ALIGNMENT = 64  # a cache line, and what JAX needs to share memory
+_WORTH_ALIGNING = 1 << 16  # bytes
 
 
 class _Memory:
@@ -54,6 +56,11 @@ class HostBackend(SyncBackend):
         block = np.empty(nbytes + _ALIGNMENT, BYTE)
         start = -self.address(block) % _ALIGNMENT
         return block[start : start + nbytes]
+
+    def empty(self, shape: Shape, dtype: DType, strides: Shape, memory: MemoryKind) -> Native:
+        if math.prod(shape) * dtype.itemsize < _WORTH_ALIGNING:
+            return np.ndarray(shape, dtype, strides=strides)
+        return super().empty(shape, dtype, strides, memory)
 
     def from_pointer(
         self, address: int, nbytes: int, owner: object, readonly: bool = False

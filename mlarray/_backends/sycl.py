@@ -1,11 +1,14 @@
 """SYCL devices: dpnp arrays in unified shared memory, on each device's default queue."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cached_property
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property, wraps
 from importlib import import_module, metadata
 from types import ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import dpctl
 import dpctl.memory
@@ -22,6 +25,10 @@ from mlarray._core.dtypes import BYTE, SUPPORTED, DType
 from mlarray._core.layout import Shape, axes_by_stride, extent, slabs
 from mlarray._core.rules import violations
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_LASTING_THREADS = "mlarray_", "mlarray-sycl"  # the engine's, and the one below
 _USM_TYPES = {
     "device": dpctl.memory.MemoryUSMDevice,
     "shared": dpctl.memory.MemoryUSMShared,
@@ -60,6 +67,28 @@ def _as_twos_complement(values: Native, unsigned: DType) -> Native:
     if unsigned.itemsize == 8 and values.itemsize > 2:
         values = dpnp.where(values >= 2.0**63, values - 2.0**64, values)
     return values.astype(np.int64)
+
+
+@cache
+def _submitter() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, thread_name_prefix="mlarray-sycl")
+
+
+def _from_lasting_thread(method: Callable[P, R]) -> Callable[P, R]:
+    """Intel's CPU runtime keeps 3 KB for good for each thread that has ever queued work."""
+
+    @wraps(method)
+    def submit(*arguments: P.args, **options: P.kwargs) -> R:
+        thread = threading.current_thread()
+        if thread is threading.main_thread() or thread.name.startswith(_LASTING_THREADS):
+            return method(*arguments, **options)
+        try:
+            done = _submitter().submit(method, *arguments, **options)
+        except RuntimeError:  # the interpreter is exiting
+            return method(*arguments, **options)
+        return done.result()
+
+    return submit
 
 
 class _Memory:
@@ -101,10 +130,10 @@ class SyclBackend(AsyncBackend):
     def description(self) -> str:
         return f"{self._hardware.name.strip()}, unified shared memory from dpctl"
 
-    def activate(self) -> AbstractContextManager[Any]:
+    def enter(self) -> tuple[Stream, Any]:
         if self.forked:
             raise fork_error("sycl")
-        return nullcontext()
+        return self.queue, None
 
     def synchronize(self) -> None:
         self.queue.wait()
@@ -170,7 +199,7 @@ class SyclBackend(AsyncBackend):
     def _timing_queue(self) -> Stream:
         return dpctl.SyclQueue(self.queue.sycl_context, self._hardware, property="enable_profiling")
 
-    def record(self, stream: Stream, *, timed: bool = False) -> Event:
+    def record(self, stream: Stream, *, timed: bool = False, reuse: Event = None) -> Event:
         # Queues are out of order: dpnp sequences its work through these events alone. A barrier
         # would also wait for dpnp's host tasks, which need the GIL, and can deadlock two threads.
         pending = SequentialOrderManager[stream].submitted_events
@@ -197,22 +226,29 @@ class SyclBackend(AsyncBackend):
             return False
         return True
 
-    def copy_bytes(self, target: int, source: int, nbytes: int) -> None:
+    @_from_lasting_thread
+    def copy_bytes(self, target: int, source: int, nbytes: int, stream: Stream) -> bool:
         # dpctl takes a bare address only as a buffer; the host never reads through these.
         ends = [HOST.from_pointer(address, nbytes, None) for address in (target, source)]
-        self.wait(self.queue, [self.queue.memcpy_async(*ends, nbytes, self.record(self.queue))])
-
-    def convert(self, target: Native | None, source: Native, rules: int) -> bool:
-        dtype = source.dtype if target is None else target.dtype
-        if rules:
-            for region in slabs(source.shape, axes_by_stride(source.strides), _CHECK_SIZE):
-                if any(mask.any() for _, mask in violations(dpnp, source[region], dtype, rules)):
-                    return False
-        if target is not None:
-            if dtype.kind == "u" and source.dtype.kind in "fc":
-                source = _as_twos_complement(source.real, dtype)
-            target.get_array()[...] = source.get_array()
+        self.wait(stream, [stream.memcpy_async(*ends, nbytes, self.record(stream))])
         return True
+
+    @_from_lasting_thread
+    def convert(self, target: Native, source: Native, rules: int) -> bool:
+        if rules and not self.obeys(source, target.dtype, rules):
+            return False
+        if target.dtype.kind == "u" and source.dtype.kind in "fc":
+            source = _as_twos_complement(source.real, target.dtype)
+        target.get_array()[...] = source.get_array()
+        return True
+
+    @_from_lasting_thread
+    def obeys(self, values: Native, dtype: DType, rules: int) -> bool:
+        return not any(
+            mask.any()
+            for region in slabs(values.shape, axes_by_stride(values.strides), _CHECK_SIZE)
+            for _, mask in violations(dpnp, values[region], dtype, rules)
+        )
 
     def index_of(self, array: Native) -> int:
         return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
@@ -238,16 +274,13 @@ class SyclBackend(AsyncBackend):
         ours = tensor[...] if queue == self.queue else tensor.to_device(self.queue)
         return dpnp.ndarray._create_from_usm_ndarray(ours), queue
 
-    def dlpack_stream(self) -> Any:
-        return self.queue
-
     def from_capsule(self, capsule: object) -> Native:
         self.synchronize()  # the producer put a barrier on the queue, which `record` cannot see
         return self.adopt(dpnp.tensor._dlpack.from_dlpack_capsule(capsule))[0]
 
     def to_capsule(self, array: Native, stream: Any, max_version: tuple[int, int] | None) -> Any:
         # dpnp orders nothing for a consumer that names no queue.
-        self.finish(self.record(self.queue))
+        self.drain(self.queue)
         return array.__dlpack__(stream=stream, max_version=max_version)
 
     def consumer_stream(self, stream: Any) -> Stream | None:

@@ -112,16 +112,12 @@ def copy_into(target: View, source: View, reason: str) -> None:
 
 def fill(target: View, value: Any) -> None:
     """Set every element to `value`, a 0-d NumPy array of the target's dtype."""
-    array = target.array
-    if target.backend.is_host:
+    array, backend = target.array, target.backend
+    if backend.is_host:
         copy_host(array, np.broadcast_to(value, array.shape) if array.nbytes >= SMALL else value, 0)
     elif array.size:
-        # As bits, since dpnp would drop the sign of a negative zero.
-        words = value.reshape(1).view(f"u{min(value.itemsize, 8)}")
-        with on_device(target.backend, target):
-            for place, word in enumerate(words.tolist()):
-                lane = target.restride(array.shape, words.dtype, array.strides, 8 * place)
-                lane.array.fill(word)
+        with on_device(backend, target):
+            backend.fill(array, value)
 
 
 @lru_cache(maxsize=1024)
@@ -136,7 +132,7 @@ def _plan(
 def _scan(view: View, rules: int) -> bool:
     backend = asynchronous(view.backend)
     with on_device(backend, view):
-        return not view.array.size or backend.convert(None, view.array, rules)
+        return not view.array.size or backend.obeys(view.array, view.array.dtype, rules)
 
 
 def _suits(view: View, order: str | None) -> bool:

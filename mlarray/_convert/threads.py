@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _DEFAULT_LIMIT = 16  # threads take turns at the GIL between tiles, so cannot scale without end
 _BYTES_PER_THREAD = 1 << 20  # less work than this does not repay waking a thread
+_is_shared = ContextVar("mlarray_shared_out", default=False)
 
 
 def thread_count() -> int:
@@ -43,14 +44,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def share_out(work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: int) -> bool:
+def share_out(
+    work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: int = 0, threads: int = 0
+) -> bool:
     """Call `work` once per thread with its share of `tiles`; say whether all returned True.
 
-    A False, an error or Ctrl-C stops every thread after its current tile. No thread is still
-    working when this returns.
+    The threads are as many as `nbytes` of work repays, unless their number is given. Work that is
+    already shared out is not shared again. A False, an error or Ctrl-C stops every thread after
+    its current tile. No thread is still working when this returns.
     """
-    worthwhile = min(len(tiles), nbytes // _BYTES_PER_THREAD)
-    if worthwhile < 2 or (available := thread_count()) < 2:
+    worthwhile = min(len(tiles), threads or nbytes // _BYTES_PER_THREAD)
+    if worthwhile < 2 or _is_shared.get() or (available := thread_count()) < 2:
         return work(iter(tiles))
     threads = min(worthwhile, available)
     # One long run each keeps threads off each other's fresh pages. Whoever finishes early takes
@@ -70,6 +74,7 @@ def share_out(work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: i
     def run(own: deque[T]) -> bool:
         nonlocal stopped
         succeeded = False
+        _is_shared.set(True)
         try:
             succeeded = work(share(own))
         finally:
@@ -82,7 +87,8 @@ def share_out(work: Callable[[Iterator[T]], bool], tiles: Sequence[T], nbytes: i
         with suppress(RuntimeError):  # at exit no thread can start, and the caller does it all
             for own in runs[1:]:
                 helpers.append(_pool(available - 1).submit(copy_context().run, run, own))
-        return run(runs[0]) and all(helper.cancel() or helper.result() for helper in helpers)
+        succeeded = copy_context().run(run, runs[0])
+        return succeeded and all(helper.cancel() or helper.result() for helper in helpers)
     finally:
         stopped = True
         for helper in helpers:

@@ -1,111 +1,163 @@
 """Keeping the streams that touch a block of device memory in order."""
 
-import atexit
 import sys
 import threading
-from contextlib import suppress
-from functools import cache
-from queue import SimpleQueue
+from collections.abc import Callable
 from typing import Any
 
-from mlarray._backends.base import AsyncBackend, Event, Native, Stream
+from mlarray._backends.base import AsyncBackend, Native, Stream
+from mlarray._memory import reaper
 
 _MAX_PEERS = 8
+_SEVERAL = object()
+_lock = threading.RLock()  # for all allocations: only work across streams takes it
 
 
 class Allocation:
-    """A block of device memory, shared by its views, and the streams that use it.
+    """A block of device memory, shared by its views.
+
+    Most blocks are ours and only ever meet the stream that allocated them, which also frees them.
+    Such a block needs no ordering. Any other gets a `_Ledger` of its streams.
 
     Parameters
     ----------
     array : native array
         Keeps the memory alive.
     stream : stream
-        For our own memory, the stream that allocated it and will free it. For `foreign`
-        memory, the producer's.
+        For our own memory, the stream that allocated it. For `foreign` memory, the producer's.
     """
 
-    __slots__ = ("_home", "_lock", "_peers", "_pending", "_untracked", "array", "backend")
+    __slots__ = ("_ledger", "_origin", "settled_on")
 
     def __init__(
-        self, backend: AsyncBackend, array: Native, stream: Stream, *, foreign: bool = False
+        self, backend: AsyncBackend, array: Native, stream: Stream, foreign: bool = False
     ) -> None:
-        self.backend = backend
-        self.array = array
-        self._home = None if foreign else stream
-        # Streams whose queued work, taken together, covers all of ours on this memory.
-        self._pending: list[Stream] = [] if foreign else [stream]
-        # Streams on which other libraries may use this memory at any time.
-        self._peers: list[Stream] = [stream] if foreign else []
-        self._untracked = False
-        self._lock = threading.Lock()
+        self._origin = backend, array, stream, foreign
+        self._ledger: _Ledger | None = None
+        self.settled_on = _SEVERAL if foreign else stream
+        """Work on this stream may skip `acquire` and `release`."""
 
     def acquire(self, stream: Stream) -> None:
         """Make the work about to be queued on `stream` wait for all earlier use."""
-        if self._home is None:
-            _reaper()  # started here because __del__ cannot safely start a thread
-        with self._lock:
-            for other in self._pending + self._peers:
-                self._order(other, stream)
-            self._pending = [stream]
+        self._update(_Ledger.acquire, stream)
 
     def release(self, stream: Stream) -> None:
         """Note that our work is queued, and keep other libraries from running ahead of it."""
-        with self._lock:
-            if stream not in self._pending:  # another thread acquired the memory meanwhile
-                self._pending.append(stream)
-            for peer in self._peers:
-                self._order(stream, peer)
+        self._update(_Ledger.release, stream)
 
     def share(self, stream: Stream | None) -> None:
         """Note that another library will use the memory on `stream`; None if that is unknown."""
-        with self._lock:
-            if stream is None:
-                self._untracked = True
-            elif stream not in self._peers:
-                self._peers.append(stream)
-                if len(self._peers) > _MAX_PEERS:  # the first, maybe the producer's, stays
-                    self._pending.append(self._peers.pop(1))
+        self._update(_Ledger.share, stream)
 
-    def _order(self, first: Stream, then: Stream) -> None:
-        if first != then:
-            self.backend.wait(then, self.backend.record(first))
+    def follow(self, current_stream: Callable[[], Stream]) -> None:
+        """Note that another library will use the memory on whichever stream it has current."""
+        self._update(_Ledger.follow, current_stream)
 
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        backend, home = self.backend, self._home
-        users = [stream for stream in self._pending + self._peers if stream != home]
-        if not (self._untracked or (users and self._pending)) or backend.forked or is_finalizing():
+    def keep_for_export(self, stream: Stream) -> Stream:
+        """Return a stream that follows the work on `stream` so far, and lives as long as we do."""
+        return self._update(_Ledger.keep_for_export, stream)
+
+    def _update(self, change: Callable[["_Ledger", Any], Any], argument: Any) -> Any:
+        with _lock:
+            self.settled_on = _SEVERAL
+            ledger = self._ledger = self._ledger or _Ledger(*self._origin)
+            result = change(ledger, argument)
+            pending = ledger.pending
+            if len(pending) == 1 and ledger.peers in ([], pending) and ledger.follows is None:
+                self.settled_on = pending[0]
+            return result
+
+
+class _Ledger:
+    """The streams that use one block. When it goes, it holds the block until they are done."""
+
+    __slots__ = ("array", "backend", "follows", "home", "named", "peers", "pending", "untracked")
+
+    def __init__(self, backend: AsyncBackend, array: Native, stream: Stream, foreign: bool) -> None:
+        self.backend, self.array = backend, array
+        self.home = None if foreign else stream
+        # Streams whose queued work, taken together, covers all of ours on this memory.
+        self.pending: list[Stream] = [] if foreign else [stream]
+        # Streams on which other libraries may use this memory at any time.
+        self.peers: list[Stream] = [stream] if foreign else []
+        # Streams whose handles other libraries hold.
+        self.named: list[Stream] = []
+        self.follows: Callable[[], Stream] | None = None
+        self.untracked = False
+        if foreign:
+            reaper.start()
+
+    def acquire(self, stream: Stream) -> None:
+        if self.follows is not None:
+            self.share(self.follows())
+        unordered = [other for other in self.pending if not self._order(other, stream)]
+        for peer in self.peers:
+            if peer not in self.pending:
+                self._order(peer, stream)
+        self.pending = [stream, *unordered]
+
+    def release(self, stream: Stream) -> None:
+        if stream not in self.pending:  # another thread acquired the memory meanwhile
+            self.pending.append(stream)
+        for peer in self.peers:
+            self._order(stream, peer)
+
+    def share(self, stream: Stream | None) -> None:
+        if stream is None:
+            self.untracked = True
+            reaper.start()
+        elif stream not in self.peers:
+            self.peers.append(stream)
+            if len(self.peers) > _MAX_PEERS:
+                # Keep the first stream: for foreign memory it is the producer's.
+                self.pending.append(self.peers.pop(1))
+
+    def follow(self, current_stream: Callable[[], Stream]) -> None:
+        self.follows = current_stream
+        self.share(current_stream())
+
+    def keep_for_export(self, stream: Stream) -> Stream:
+        self.share(stream)
+        if stream in self.named:
+            return stream
+        if len(self.named) < _MAX_PEERS:
+            self.named.append(stream)
+            return stream
+        # Keeping more would leak streams in a loop that makes a new one for each turn.
+        self.share(self.backend.default_stream)
+        self._order(stream, self.backend.default_stream)
+        return self.backend.default_stream
+
+    def _order(self, first: Stream, then: Stream) -> bool:
+        """Make `then` wait for `first`, unless that would spoil the capture of a graph."""
+        if first is then or first == then:
+            return True
+        backend = self.backend
+        if backend.is_capturing(then) or backend.is_capturing(first):
+            return False
+        backend.wait(then, backend.record(first))
+        return True
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        backend, home = self.backend, self.home
+        if backend.forked or is_finalizing():
             return
-        with backend.activate():
-            if self._untracked:
-                backend.synchronize()
-            elif home is not None:
+        if self.untracked:
+            reaper.hold(self.array, backend, None)
+            return
+        if self.follows is not None:
+            self.share(self.follows())
+        users = self.pending + [peer for peer in self.peers if peer not in self.pending]
+        if users == [home]:
+            return
+        saved = backend.enter()[1]
+        try:
+            if home is not None:
                 # The block is freed on its home stream, and can be reused there at once.
                 for stream in users:
                     self._order(stream, home)
-            elif busy := [stream for stream in self._pending if not backend.is_idle(stream)]:
-                # Its library would recycle the block under our kernels.
-                _reaper().put((backend, [backend.record(stream) for stream in busy], self.array))
-
-
-@cache
-def _reaper() -> "SimpleQueue[tuple[AsyncBackend, list[Event], Native] | None]":
-    """Start the thread that holds foreign arrays until their events complete."""
-    held: SimpleQueue[tuple[AsyncBackend, list[Event], Native] | None] = SimpleQueue()
-
-    def reap() -> None:
-        while item := held.get():
-            # A failed kernel is reported to its own caller, and must not end this thread.
-            with suppress(Exception):
-                for event in item[1]:
-                    item[0].finish(event)
-            del item
-
-    def stop() -> None:
-        held.put(None)
-        thread.join()
-
-    thread = threading.Thread(target=reap, name="mlarray-reaper", daemon=True)
-    thread.start()
-    atexit.register(stop)  # a thread killed inside a device runtime can abort the process
-    return held
+            elif busy := [s for s in users if not (backend.is_capturing(s) or backend.is_idle(s))]:
+                # Its library would recycle the block under the kernels.
+                reaper.hold(self.array, backend, [backend.record(stream) for stream in busy])
+        finally:
+            backend.leave(saved)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,18 +59,28 @@ class View:
     def restride(self, shape: Shape, dtype: DType, strides: Shape, offset: int = 0) -> View:
         return self.derive(self.backend.restride(self.array, shape, dtype, strides, offset))
 
-    def follow(self, change: Callable[[Any], Any]) -> View:
-        """Return the view that `change` makes of a NumPy array with this layout.
+    def sliced(self, key: Any) -> View:
+        """Return the view that a basic `key` selects, which must leave an axis or hold ``...``."""
+        try:
+            return self.derive(self.array[key])
+        except Exception:  # NumPy takes the key after all, or refuses it in its own words
+            return self.follow(lambda model: model[key])
 
-        NumPy works out the strides, so its rules and errors hold on every device.
+    def follow(self, change: Callable[..., Any], *arguments: Any) -> View:
+        """Return the view that ``change(array, *arguments)`` makes of a NumPy array like this.
+
+        NumPy works out the strides, so its rules and errors hold on every device. The answer is
+        remembered, so `change` should be a lasting function.
         """
         array = self.array
         if self.backend.is_host:
-            return self.derive(change(array))
-        model = as_strided(np.empty(1, array.dtype), array.shape, array.strides)  # never read
-        part = change(model)
-        offset = HOST.address(part) - HOST.address(model) if part.size else 0
-        return self.restride(part.shape, part.dtype, part.strides, offset)
+            return self.derive(change(array, *arguments))
+        question: Any = array.shape, array.dtype, array.strides, change, *arguments
+        try:
+            layout = _remembered_layout(*question)
+        except TypeError:  # an argument may be unhashable
+            layout = _changed_layout(*question)
+        return self.derive(self.backend.restride(array, *layout))
 
     def frozen(self) -> View:
         """Return a read-only view of the same elements."""
@@ -82,9 +92,7 @@ class View:
 
     def holding(self, keep: object) -> View:
         """Return a view whose native array, and all made from it, also keep `keep` alive."""
-        array = self.array
-        layout = array.shape, array.dtype, array.strides
-        view = self.derive(self.backend.array_at(self.address, *layout, (array, keep)))
+        view = self.derive(self.backend.holding(self.array, keep))
         return view.frozen() if self.readonly else view
 
     def overlaps(self, other: View) -> bool:
@@ -101,6 +109,15 @@ class View:
         """Note that another library will use the memory on `stream`; None if that is unknown."""
         if self.allocation is not None:
             self.allocation.share(stream)
+
+    def follow_stream(self, current_stream: Callable[[], Stream]) -> None:
+        """Note that another library will use the memory on whichever stream it has current."""
+        if self.allocation is not None:
+            self.allocation.follow(current_stream)
+
+    def exported_stream(self, stream: Stream) -> Stream:
+        """Share the memory on `stream`. Return a stream that follows it, and may be named."""
+        return stream if self.allocation is None else self.allocation.keep_for_export(stream)
 
     def check_writable(self) -> None:
         if self.readonly:
@@ -127,18 +144,31 @@ def host_view(array: Native, owner: object = None) -> View:
     return view
 
 
-def own_view(array: Native, backend: Backend) -> View:
-    """Wrap an array that was just allocated, inside `backend.activate()`."""
+def _changed_layout(
+    shape: Shape, dtype: DType, strides: Shape, change: Callable[..., Any], *arguments: Any
+) -> tuple[Shape, DType, Shape, int]:
+    model = as_strided(np.empty(1, dtype), shape, strides)  # never read
+    part = change(model, *arguments)
+    offset = HOST.address(part) - HOST.address(model) if part.size else 0
+    return part.shape, part.dtype, part.strides, offset
+
+
+_remembered_layout = lru_cache(maxsize=1024, typed=True)(_changed_layout)
+
+
+def own_view(array: Native, backend: Backend, stream: Stream = None) -> View:
+    """Wrap an array that was just allocated on `stream`, by default the current one."""
     if backend.is_host:
         return host_view(array)
-    return View(array, backend, None, False, Allocation(backend, array, backend.current_stream()))
+    allocation = Allocation(backend, array, stream or backend.current_stream())
+    return View(array, backend, None, False, allocation)
 
 
 def foreign_view(
     array: Native, backend: AsyncBackend, stream: Stream, owner: object, readonly: bool = False
 ) -> View:
     """Wrap device memory that another library owns and uses on `stream`."""
-    return View(array, backend, owner, readonly, Allocation(backend, array, stream, foreign=True))
+    return View(array, backend, owner, readonly, Allocation(backend, array, stream, True))
 
 
 def allocate(
@@ -146,35 +176,42 @@ def allocate(
 ) -> View:
     """Return a new gapless array whose `axes` run from slowest to fastest."""
     strides = dense_strides(shape, dtype.itemsize, axes)
-    with backend.activate():
-        block = backend.allocate(math.prod(shape) * dtype.itemsize, memory)
-        return own_view(backend.restride(block, shape, dtype, strides), backend)
+    stream, saved = backend.enter()
+    try:
+        return own_view(backend.empty(shape, dtype, strides, memory), backend, stream)
+    finally:
+        backend.leave(saved)
 
 
 class on_device:
-    """The context for work on `views`: their device is current and their streams are in order."""
+    """The context for work on `views`: their device is current and their streams are in order.
 
-    __slots__ = ("_active", "_allocations", "_backend", "_stream")
+    It gives the stream on which the work goes, which on the host is None.
+    """
+
+    __slots__ = ("_backend", "_saved", "_stream", "_views")
 
     def __init__(self, backend: Backend, *views: View) -> None:
         self._backend = backend
-        self._allocations = [view.allocation for view in views if view.allocation is not None]
+        self._views = views
 
-    def __enter__(self) -> None:
-        self._active = self._backend.activate()
-        self._active.__enter__()
+    def __enter__(self) -> Stream:
+        stream, self._saved = self._backend.enter()
+        self._stream = stream
         try:
-            if not self._backend.is_host:
-                self._stream = self._backend.current_stream()
-                for allocation in self._allocations:
-                    allocation.acquire(self._stream)
+            for view in self._views:
+                if (allocation := view.allocation) and allocation.settled_on is not stream:
+                    allocation.acquire(stream)
         except BaseException:
-            self._active.__exit__(None, None, None)
+            self._backend.leave(self._saved)
             raise
+        return stream
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        stream = self._stream
         try:
-            for allocation in self._allocations:
-                allocation.release(self._stream)
+            for view in self._views:
+                if (allocation := view.allocation) and allocation.settled_on is not stream:
+                    allocation.release(stream)
         finally:
-            self._active.__exit__(None, None, None)
+            self._backend.leave(self._saved)

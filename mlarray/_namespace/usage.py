@@ -1,7 +1,7 @@
 """What a device's allocator holds."""
 
 from mlarray._backends.base import MemoryInfo
-from mlarray._convert.staging import ring_of
+from mlarray._convert.lanes import lanes_of
 from mlarray._core.device import DeviceLike, backend_of
 
 
@@ -18,8 +18,9 @@ def memory_info(device: DeviceLike | None = None) -> MemoryInfo:
 
 
 def release_memory(device: DeviceLike | None = None) -> None:
-    """Give back a device's cached blocks and its pinned staging ring. Arrays are not affected."""
+    """Give back a device's cached blocks, and the pinned memory that its transfers use."""
     backend = backend_of(device)
     with backend.activate():
-        ring_of(backend).release()
+        if not backend.is_host:
+            lanes_of(backend).release()
         backend.release_memory()

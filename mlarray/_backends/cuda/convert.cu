@@ -3,7 +3,7 @@
 typedef long long Index;
 
 constexpr int THREADS = 256;
-constexpr int TILE = 2048;  // elements that a block moves at a time
+constexpr int TILE_PADDING = 128;
 constexpr int MAX_AXES = 64;
 
 // The bits of mlarray._core.rules.
@@ -11,12 +11,11 @@ constexpr int EXACT = 1, NO_NAN = 2, NO_INFINITY = 4, NO_NEGATIVE = 8, KEEP_INTE
 
 // Strides count elements. conversion.py fills these in.
 struct Axis { Index length, source_stride, target_stride; };
+struct Side { unsigned length, reciprocal, tiles; };
 struct Plan {
-    Index steps;       // blocks' worth of work
-    Index size;        // elements
-    Index tile_shift;  // log2 of a tile's length along axes[0]
-    Index ndim;
-    Axis axes[MAX_AXES];  // the target's fastest first; if tiled, then the source's fastest
+    Index size, ndim;
+    Side high, wide;  // of a tile, along axes[0] and axes[1]
+    Axis axes[MAX_AXES];
 };
 
 struct Half { unsigned short bits; };
@@ -108,19 +107,48 @@ template <class T, class S> __device__ bool keeps(S x) {
     return size == 0 || size >> digits < (size & (0ULL - size));
 }
 
-template <class T, class S> __device__ bool obeys(T result, S x, int rules) {
+template <int RULES, class T, class S> __device__ bool obeys(T result, S x) {
+    constexpr int FINITE_AND_EXACT = NO_NAN | NO_INFINITY | EXACT;
     auto re = real(x);
     auto im = imag(x);
-    if ((rules & NO_NAN) && (re != re || im != im)) return false;
-    if ((rules & NO_INFINITY) && (is_infinite(re) || is_infinite(im))) return false;
-    if ((rules & NO_NEGATIVE) && double(exact(re)) < 0) return false;
-    if constexpr (is_integer<S> && !is_integer<T>)
-        if ((rules & KEEP_INTEGERS) && !keeps<T>(x)) return false;
-    if (!(rules & EXACT)) return true;
+    if constexpr (RULES == FINITE_AND_EXACT && !is_integer<T> && !is_complex<T> && !is_complex<S>)
+        return real(result) - real(result) == 0;  // the common case needs only one test
+    if constexpr ((RULES & KEEP_INTEGERS) && is_integer<S> && !is_integer<T>)
+        if (!keeps<T>(x)) return false;
+    if ((RULES & NO_NAN) && (re != re || im != im)) return false;
+    if ((RULES & NO_INFINITY) && (is_infinite(re) || is_infinite(im))) return false;
+    if ((RULES & NO_NEGATIVE) && double(exact(re)) < 0) return false;
+    if (!(RULES & EXACT)) return true;
     if (!is_complex<T> && exact(im) != 0) return false;
     if constexpr (is_integer<T>) return holds<T>(exact(re));
     else return is_infinite(real(result)) == is_infinite(re) &&
                 is_infinite(imag(result)) == is_infinite(im);
+}
+
+// The kernels share these habits. A null target only checks. A thread issues all of its loads
+// before it uses one, since bandwidth needs many in flight; where it has no element it holds a
+// zero, which obeys every rule.
+
+// One axis.
+template <class T, class S, int RULES, int EACH>
+__global__ void __launch_bounds__(THREADS) convert_line(
+    const Axis line, T* __restrict__ target, const S* __restrict__ source, Index* failed) {
+    const Index first = Index(blockIdx.x) * (THREADS * EACH) + threadIdx.x;
+    S held[EACH];
+#pragma unroll
+    for (int turn = 0; turn < EACH; ++turn) {
+        const Index index = first + turn * THREADS;
+        held[turn] = index < line.length ? source[index * line.source_stride] : S{};
+    }
+    bool good = true;
+#pragma unroll
+    for (int turn = 0; turn < EACH; ++turn) {
+        const Index index = first + turn * THREADS;
+        const T result = cast<T>(held[turn]);
+        good &= obeys<RULES>(result, held[turn]);
+        if (target && index < line.length) target[index * line.target_stride] = result;
+    }
+    if (!good) *failed = 1;
 }
 
 struct Offsets { Index source, target; };
@@ -141,68 +169,83 @@ __device__ inline Offsets locate(const Plan& plan, int first, Index index) {
     return at;
 }
 
-// Element by element, in the target's order. A null target only checks.
-template <class T, class S>
-__global__ void convert_flat(T* __restrict__ target, const S* __restrict__ source,
-                             const Plan plan, int rules, Index* failed) {
-    bool good = true;
-    for (Index step = blockIdx.x; step < plan.steps; step += gridDim.x) {
+struct Cell { unsigned slow, fast; };
+
+// Where this thread's element lies among lines of `side`. Multiplying is far quicker than dividing.
+__device__ inline Cell cell_of(int turn, Side side) {
+    const unsigned position = turn * THREADS + threadIdx.x;
+    const unsigned slow = __umulhi(position, side.reciprocal);
+    return {slow, position - slow * side.length};
+}
+
+// How much of `axis` a tile covers that starts at `start`.
+__device__ inline unsigned covered(Axis axis, Index start, Side side) {
+    return axis.length - start < side.length ? unsigned(axis.length - start) : side.length;
+}
+
+// A tile of the first two axes for each block, read along its rows. If TURNS, it is written along
+// its columns, by way of shared memory. Step holds an offset within one tile.
+template <class T, class S, int RULES, int EACH, bool TURNS, class Step>
+__global__ void __launch_bounds__(THREADS, 4) convert_tiled(
+    const Plan plan, T* target, const S* source, Index* failed) {
+    __shared__ T tile[TURNS ? THREADS * EACH + TILE_PADDING : 1];
+    const Axis down = plan.axes[0], across = plan.axes[1];
+    const Side high = plan.high, wide = plan.wide;
+    const unsigned band = blockIdx.x / wide.tiles, plane = band / high.tiles;
+    const Index top = Index(band - plane * high.tiles) * high.length;
+    const Index left = Index(blockIdx.x - band * wide.tiles) * wide.length;
+    const unsigned rows = covered(down, top, high), columns = covered(across, left, wide);
+    const Offsets at = locate(plan, 2, plane);
+    source += at.source + top * down.source_stride + left * across.source_stride;
+    const Index corner = at.target + top * down.target_stride + left * across.target_stride;
+    const auto write = [&](unsigned i, unsigned j, T value) {
+        (target + corner)[Step(i) * Step(down.target_stride) +
+                          Step(j) * Step(across.target_stride)] = value;
+    };
+    const unsigned pitch = high.length | 1;  // odd, to spread a row over the banks
+
+    S held[EACH];
 #pragma unroll
-        for (int turn = 0; turn < TILE / THREADS; ++turn) {
-            Index index = step * TILE + turn * THREADS + threadIdx.x;
-            if (index < plan.size) {
-                Offsets at = locate(plan, 0, index);
-                S value = source[at.source];
-                T result = cast<T>(value);
-                good &= obeys(result, value, rules);
-                if (target) target[at.target] = result;
-            }
+    for (int turn = 0; turn < EACH; ++turn) {
+        const auto [i, j] = cell_of(turn, wide);
+        held[turn] = i < rows && j < columns
+            ? source[Step(i) * Step(down.source_stride) + Step(j) * Step(across.source_stride)]
+            : S{};
+    }
+    // Without this, or with __restrict__, the compiler spaces the loads out to save registers.
+    if constexpr (TURNS) __syncthreads();
+    bool good = true;
+#pragma unroll
+    for (int turn = 0; turn < EACH; ++turn) {
+        const auto [i, j] = cell_of(turn, wide);
+        const T result = cast<T>(held[turn]);
+        good &= obeys<RULES>(result, held[turn]);
+        if constexpr (TURNS) {
+            if (i < high.length) tile[j * pitch + i] = result;
+        } else if (target && i < rows && j < columns) {
+            write(i, j, result);
+        }
+    }
+    if constexpr (TURNS) {
+        __syncthreads();
+#pragma unroll
+        for (int turn = 0; turn < EACH; ++turn) {
+            const auto [j, i] = cell_of(turn, high);
+            if (i < rows && j < columns) write(i, j, tile[j * pitch + i]);
         }
     }
     if (!good) *failed = 1;
 }
 
-// One spare slot per 32 spreads a tile's columns over the banks of shared memory.
-__device__ inline int slot(int position) { return position + (position >> 5); }
-
-// Through shared memory, so that both the reads and the writes are coalesced.
-template <class T, class S>
-__global__ void convert_tiled(T* __restrict__ target, const S* __restrict__ source,
-                              const Plan plan, int rules, Index* failed) {
-    __shared__ T tile[TILE + TILE / 32];
-    const Axis written = plan.axes[0], read = plan.axes[1];
-    const int shift = int(plan.tile_shift), other_shift = 11 - shift;
-    static_assert(TILE == 1 << 11, "the shifts add up to one tile");
-    const Index across = ((written.length - 1) >> shift) + 1;
-    const Index down = ((read.length - 1) >> other_shift) + 1;
-    bool good = true;
-    for (Index step = blockIdx.x; step < plan.steps; step += gridDim.x) {
-        const Index rest = step / down;
-        const Index i0 = (rest % across) << shift, j0 = (step - rest * down) << other_shift;
-        const Offsets at = locate(plan, 2, rest / across);
-#pragma unroll
-        for (int turn = 0; turn < TILE / THREADS; ++turn) {
-            const int k = turn * THREADS + threadIdx.x;
-            const int i = k >> other_shift, j = k & ((1 << other_shift) - 1);
-            if (i0 + i < written.length && j0 + j < read.length) {
-                S value = source[at.source + (i0 + i) * written.source_stride +
-                                 (j0 + j) * read.source_stride];
-                T result = cast<T>(value);
-                good &= obeys(result, value, rules);
-                tile[slot((j << shift) + i)] = result;
-            }
-        }
-        __syncthreads();  // the tile is full
-#pragma unroll
-        for (int turn = 0; turn < TILE / THREADS; ++turn) {
-            const int k = turn * THREADS + threadIdx.x;
-            const int i = k & ((1 << shift) - 1), j = k >> shift;
-            if (i0 + i < written.length && j0 + j < read.length) {
-                target[at.target + (i0 + i) * written.target_stride +
-                       (j0 + j) * read.target_stride] = tile[slot(k)];
-            }
-        }
-        __syncthreads();  // the tile is drained
-    }
-    if (!good) *failed = 1;
+// Many short axes: one element for each thread, in the target's order.
+template <class T, class S, int RULES>
+__global__ void __launch_bounds__(THREADS) convert_scattered(
+    const Plan plan, T* __restrict__ target, const S* __restrict__ source, Index* failed) {
+    const Index index = Index(blockIdx.x) * THREADS + threadIdx.x;
+    if (index >= plan.size) return;
+    const Offsets at = locate(plan, 0, index);
+    const S value = source[at.source];
+    const T result = cast<T>(value);
+    if (target) target[at.target] = result;
+    if (!obeys<RULES>(result, value)) *failed = 1;
 }
