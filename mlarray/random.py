@@ -13,15 +13,16 @@ Examples
 
 import math
 import operator
+import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from mlarray._array.array import MLArray, wrap
-from mlarray._backends.base import Backend
+from mlarray._backends.base import Backend, Native
 from mlarray._core.device import DeviceLike, backend_of, default_backend, per_device
 from mlarray._core.dtypes import BYTE, FLOAT64, DType, choose, parse
 from mlarray._core.layout import ShapeLike, parse_shape
@@ -41,13 +42,31 @@ __all__ = [
 _INT32 = np.iinfo(np.int32)
 
 
+class _RandomState(Protocol):
+    """What we call of a library's generator. dpnp's has no `permutation`."""
+
+    def random_sample(self, size: int, /) -> Native: ...
+    def standard_normal(self, size: int, /) -> Native: ...
+    def randint(self, low: int, high: int, size: int, /) -> Native: ...
+    def permutation(self, length: int, /) -> Native: ...
+
+
 class _Generator:
     def __init__(self) -> None:
-        backend = default_backend()
-        self.state = backend.random_state(None)
+        self._backend = backend = default_backend()
+        self.state: _RandomState = backend.random_state(None)
         self.lock = threading.Lock()
         # Stands for the state, which is device memory that streams must use in turn.
         self.turn = allocate(backend, (0,), BYTE, (0,))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._recover)
+
+    def _recover(self) -> None:
+        """Carry on in a forked child, where a thread that was drawing will never finish."""
+        if self.lock.locked() and self._backend.is_host:
+            # That thread left the state half advanced, and holds NumPy's own lock on it.
+            self.state = self._backend.random_state(None)
+        self.lock = threading.Lock()
 
 
 _generator = per_device(_Generator)
@@ -125,6 +144,7 @@ def integers(
     if not bounds.min <= low < high <= bounds.max + 1:
         raise ValueError(f"low must be below high, and both fit {bounds.dtype}; got {low}, {high}.")
     backend = backend_of(device)
+    values: MLArray | NDArray[Any]
     if _INT32.min <= low and high <= _INT32.max:
         values = _draw(backend, size, lambda state, count: state.randint(low, high, count))
     else:  # beyond what dpnp's generator draws
@@ -138,6 +158,7 @@ def permutation(x: Any, *, device: DeviceLike | None = None) -> MLArray:
         array = MLArray(x, device=device)
         return array[permutation(len(array), device=array.device)]
     (count,), backend = parse_shape(x), backend_of(device)
+    order: MLArray | NDArray[Any]
     if hasattr(get_random_state(device=device), "permutation"):
         order = _draw(backend, count, lambda state, count: state.permutation(count))
     else:
@@ -145,7 +166,9 @@ def permutation(x: Any, *, device: DeviceLike | None = None) -> MLArray:
     return MLArray(order, dtype="int64", device=backend.device)
 
 
-def _draw(backend: Backend, size: ShapeLike, sample: Callable[[Any, int], Any]) -> Any:
+def _draw(
+    backend: Backend, size: ShapeLike, sample: Callable[[_RandomState, int], Native]
+) -> MLArray:
     shape, generator = parse_shape(size), _generator(backend.device)
     count = math.prod(shape)
     with generator.lock, on_device(backend, generator.turn):
