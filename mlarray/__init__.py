@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from mlarray import fft, linalg, random
 from mlarray._array.array import MLArray
@@ -377,8 +378,14 @@ _OPT_IN = ("dask", "profiling", "stencil", "testing")
 if "distributed.protocol" in sys.modules:  # a dask worker must know how to receive our objects
     import_module("mlarray._dask_protocols")
 
+if TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any name
+    from mlarray import dask as dask
+    from mlarray import profiling as profiling
+    from mlarray import stencil as stencil
+    from mlarray import testing as testing
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    if name in _OPT_IN:
-        return import_module(f"mlarray.{name}")
-    raise AttributeError(f"module 'mlarray' has no attribute {name!r}")
+    def __getattr__(name: str) -> ModuleType:
+        if name in _OPT_IN:
+            return import_module(f"mlarray.{name}")
+        raise AttributeError(f"module 'mlarray' has no attribute {name!r}")

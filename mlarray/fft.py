@@ -30,47 +30,47 @@ __all__ = [
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 
 
-@delegated
+@delegated("fft.fft")
 def fft(x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> MLArray:
     """Return the discrete Fourier transform along an axis."""
 
 
-@delegated
+@delegated("fft.ifft")
 def ifft(
     x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> MLArray:
     """Invert `fft`."""
 
 
-@delegated
+@delegated("fft.rfft")
 def rfft(
     x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> MLArray:
     """Return the non-negative frequencies of real data's transform."""
 
 
-@delegated
+@delegated("fft.irfft")
 def irfft(
     x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> MLArray:
     """Invert `rfft`."""
 
 
-@delegated
+@delegated("fft.hfft")
 def hfft(
     x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> MLArray:
     """Return the real transform of data with Hermitian symmetry."""
 
 
-@delegated
+@delegated("fft.ihfft")
 def ihfft(
     x: MLArray, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> MLArray:
     """Invert `hfft`."""
 
 
-@delegated
+@delegated("fft.fftn")
 def fftn(
     x: MLArray,
     /,
@@ -82,7 +82,7 @@ def fftn(
     """Return the transform along several axes."""
 
 
-@delegated
+@delegated("fft.ifftn")
 def ifftn(
     x: MLArray,
     /,
@@ -94,7 +94,7 @@ def ifftn(
     """Invert `fftn`."""
 
 
-@delegated
+@delegated("fft.rfftn")
 def rfftn(
     x: MLArray,
     /,
@@ -106,7 +106,7 @@ def rfftn(
     """Return the transform of real data along several axes."""
 
 
-@delegated
+@delegated("fft.irfftn")
 def irfftn(
     x: MLArray,
     /,
@@ -118,12 +118,12 @@ def irfftn(
     """Invert `rfftn`."""
 
 
-@delegated
+@delegated("fft.fftshift")
 def fftshift(x: MLArray, /, *, axes: int | Sequence[int] | None = None) -> MLArray:
     """Move the zero frequency to the centre."""
 
 
-@delegated
+@delegated("fft.ifftshift")
 def ifftshift(x: MLArray, /, *, axes: int | Sequence[int] | None = None) -> MLArray:
     """Invert `fftshift`."""
 

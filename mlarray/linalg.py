@@ -1,6 +1,6 @@
 """The Array API's linear algebra. Functions of matrices take stacks of them too."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -48,22 +48,51 @@ class EigResult(NamedTuple):
     eigenvectors: MLArray
 
 
+class EighResult(NamedTuple):
+    """What `eigh` returns."""
+
+    eigenvalues: MLArray
+    eigenvectors: MLArray
+
+
+class QRResult(NamedTuple):
+    """What `qr` returns."""
+
+    Q: MLArray
+    R: MLArray
+
+
+class SlogdetResult(NamedTuple):
+    """What `slogdet` returns."""
+
+    sign: MLArray
+    logabsdet: MLArray
+
+
+class SVDResult(NamedTuple):
+    """What `svd` returns."""
+
+    U: MLArray
+    S: MLArray
+    Vh: MLArray
+
+
 def _as_complex(x: MLArray) -> MLArray:
     """Device libraries choose a real or a complex dtype by the values."""
     return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
 
 
-@delegated
+@delegated("linalg.cholesky")
 def cholesky(x: MLArray, /, *, upper: bool = False) -> MLArray:
     """Return the Cholesky factor of a positive-definite matrix."""
 
 
-@delegated
+@delegated("linalg.cross", operands=2)
 def cross(x1: MLArray, x2: MLArray, /, *, axis: int = -1) -> MLArray:
     """Return the cross products of 3-vectors."""
 
 
-@delegated
+@delegated("linalg.det")
 def det(x: MLArray, /) -> MLArray:
     """Return the determinant."""
 
@@ -78,9 +107,9 @@ def eig(x: MLArray, /) -> EigResult:
     return EigResult(*map(_as_complex, run(wrap, "linalg.eig", (x,))))
 
 
-@delegated
-def eigh(x: MLArray, /) -> Any:
+def eigh(x: MLArray, /) -> EighResult:
     """Return the `eigenvalues` and `eigenvectors` of a Hermitian matrix."""
+    return EighResult(*run(wrap, "linalg.eigh", (x,)))
 
 
 def eigvals(x: MLArray, /) -> MLArray:
@@ -88,74 +117,74 @@ def eigvals(x: MLArray, /) -> MLArray:
     return _as_complex(run(wrap, "linalg.eigvals", (x,)))
 
 
-@delegated
+@delegated("linalg.eigvalsh")
 def eigvalsh(x: MLArray, /) -> MLArray:
     """Return the eigenvalues of a Hermitian matrix."""
 
 
-@delegated
+@delegated("linalg.inv")
 def inv(x: MLArray, /) -> MLArray:
     """Return the inverse."""
 
 
-@delegated
+@delegated("linalg.matrix_norm")
 def matrix_norm(
     x: MLArray, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> MLArray:
     """Return a norm of the matrix."""
 
 
-@delegated
+@delegated("linalg.matrix_power")
 def matrix_power(x: MLArray, n: int, /) -> MLArray:
     """Return the matrix raised to an integer power."""
 
 
-@delegated
+@delegated("linalg.matrix_rank")
 def matrix_rank(x: MLArray, /, *, rtol: float | MLArray | None = None) -> MLArray:
     """Return the number of singular values above `rtol` times the largest."""
 
 
-@delegated
+@delegated("linalg.outer", operands=2)
 def outer(x1: MLArray, x2: MLArray, /) -> MLArray:
     """Return the outer product of two vectors."""
 
 
-@delegated
+@delegated("linalg.pinv")
 def pinv(x: MLArray, /, *, rtol: float | MLArray | None = None) -> MLArray:
     """Return the pseudo-inverse."""
 
 
-@delegated
-def qr(x: MLArray, /, *, mode: Literal["reduced", "complete"] = "reduced") -> Any:
+def qr(x: MLArray, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Return the factors `Q` and `R`."""
+    return QRResult(*run(wrap, "linalg.qr", (x,), {"mode": mode}))
 
 
-@delegated
-def slogdet(x: MLArray, /) -> Any:
+def slogdet(x: MLArray, /) -> SlogdetResult:
     """Return the determinant's `sign` and `logabsdet`."""
+    return SlogdetResult(*run(wrap, "linalg.slogdet", (x,)))
 
 
-@delegated
+@delegated("linalg.solve", operands=2)
 def solve(x1: MLArray, x2: MLArray, /) -> MLArray:
     """Return the solution of ``x1 @ solution == x2``."""
 
 
-@delegated
-def svd(x: MLArray, /, *, full_matrices: bool = True) -> Any:
+def svd(x: MLArray, /, *, full_matrices: bool = True) -> SVDResult:
     """Return the factors `U`, `S` and `Vh`."""
+    return SVDResult(*run(wrap, "linalg.svd", (x,), {"full_matrices": full_matrices}))
 
 
-@delegated
+@delegated("linalg.svdvals")
 def svdvals(x: MLArray, /) -> MLArray:
     """Return the singular values, largest first."""
 
 
-@delegated
+@delegated("linalg.trace")
 def trace(x: MLArray, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> MLArray:
     """Return the sum of a diagonal of the last two axes."""
 
 
-@delegated
+@delegated("linalg.vector_norm")
 def vector_norm(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> MLArray:

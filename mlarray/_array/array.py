@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike, NDArray
 
 from mlarray._array.buffer import Buffer, with_owner
+from mlarray._array.flags import Flags, flags_of
 from mlarray._array.numpy_protocols import NumpyProtocols
 from mlarray._array.text import describe, values_text
 from mlarray._backends.base import MemoryKind
-from mlarray._convert.engine import convert
+from mlarray._convert.engine import Source, convert
 from mlarray._core.device import DeviceLike, backend_of, default_backend
 from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest
 from mlarray._core.layout import ORDERS, Order, Shape, ShapeLike, check_order
@@ -24,7 +25,18 @@ from mlarray._memory.view import View, host_view
 from mlarray._operations import select, serialization
 from mlarray._operations.allocate import Fill, create
 
+if TYPE_CHECKING:
+    import jax
+    import torch
+
 _new = object.__new__
+
+
+class _ArrayOptions(TypedDict, total=False):
+    """The keywords of `to_output` that suit an array, which has no labels."""
+
+    dtype: DTypeRequest
+    copy: bool | None
 
 
 class MLArray(NumpyProtocols, Buffer):
@@ -70,6 +82,8 @@ class MLArray(NumpyProtocols, Buffer):
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 100  # so that SciPy's sparse types and masked arrays defer to us
     _is_raw = False
+    _order: str | None
+    """The order that was asked for, which decides `order` where both hold."""
 
     def __init__(
         self,
@@ -85,11 +99,12 @@ class MLArray(NumpyProtocols, Buffer):
     ) -> None:
         self._order = order
         if type(data) is ndarray and shape is strides is None and data.dtype in SUPPORTED:
-            source: Any = host_view(data.view(), data)
+            view = host_view(data.view(), data)
             as_it_is = dtype is order is device is copy is owner is None  # type: ignore[comparison-overlap]
             if as_it_is and default_backend().is_host and data.flags.aligned:
-                self._view = source
+                self._view = view
                 return
+            source: Source = view
         else:
             source, dtype = read_described(data, dtype, shape, order, strides)
         if order not in ORDERS:
@@ -199,6 +214,11 @@ class MLArray(NumpyProtocols, Buffer):
         return self._view.array.flags.f_contiguous  # type: ignore[no-any-return]
 
     @property
+    def flags(self) -> Flags:
+        """NumPy's `c_contiguous`, `f_contiguous`, `writeable` and `aligned`, to read only."""
+        return flags_of(self._view)
+
+    @property
     def order(self) -> Order | None:
         """ "C", "F" or None, from the strides. Where both hold: the one asked for, else "C"."""
         flags = self._view.array.flags
@@ -216,6 +236,29 @@ class MLArray(NumpyProtocols, Buffer):
         part._order = self._order
         return part
 
+    @overload
+    def to_output(
+        self, kind: Literal["numpy"], **options: Unpack[_ArrayOptions]
+    ) -> NDArray[Any]: ...
+    @overload
+    def to_output(self, kind: Literal["mlarray"], **options: Unpack[_ArrayOptions]) -> MLArray: ...
+    @overload
+    def to_output(
+        self, kind: Literal["torch"], **options: Unpack[_ArrayOptions]
+    ) -> torch.Tensor: ...
+    @overload
+    def to_output(self, kind: Literal["jax"], **options: Unpack[_ArrayOptions]) -> jax.Array: ...
+    @overload
+    def to_output(
+        self,
+        kind: str | None = None,
+        *,
+        like: object = None,
+        dtype: DTypeRequest = None,
+        copy: bool | None = None,
+        index: object = None,
+        columns: object = None,
+    ) -> Any: ...  # a frame, a series or, where neither holds the values, a NumPy array
     def to_output(
         self,
         kind: str | None = None,

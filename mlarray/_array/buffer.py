@@ -98,17 +98,17 @@ class Buffer(HasView):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return self._on("cpu").array.__array_interface__  # type: ignore[no-any-return]
+        return self._view_on("cpu").array.__array_interface__  # type: ignore[no-any-return]
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return interfaces.write_cuda(self._on("cuda"))
+        return interfaces.write_cuda(self._view_on("cuda"))
 
     @property
     def __sycl_usm_array_interface__(self) -> dict[str, Any]:
-        return interfaces.write_sycl(self._on("sycl"))
+        return interfaces.write_sycl(self._view_on("sycl"))
 
-    def _on(self, kind: str) -> View:
+    def _view_on(self, kind: str) -> View:
         if self.device.kind != kind:  # an AttributeError sends consumers to the next protocol
             raise AttributeError(f"Memory on {self.device} has no interface for {kind}.")
         return self._view

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter, methodcaller
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from numpy.typing import DTypeLike
 
@@ -14,6 +14,7 @@ from mlarray._convert.engine import convert
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.layout import ShapeLike
 from mlarray._operations import copying, select
+from mlarray._operations.copying import Casting, CopyOrder
 from mlarray._operations.dispatch import run, run_into
 
 if TYPE_CHECKING:
@@ -24,39 +25,71 @@ Axes = int | tuple[int, ...] | None
 
 class _Reduction(Protocol):
     def __call__(
-        self, axis: Axes = None, *, keepdims: bool = False, out: MLArray | None = None, **more: Any
+        self, axis: Axes = None, *, keepdims: bool = False, out: MLArray | None = None
     ) -> MLArray: ...
 
 
-def _reduction(name: str) -> _Reduction:
+class _Search(Protocol):
+    def __call__(
+        self, axis: int | None = None, *, keepdims: bool = False, out: MLArray | None = None
+    ) -> MLArray: ...
+
+
+class _Total(Protocol):
+    def __call__(
+        self,
+        axis: Axes = None,
+        *,
+        dtype: DTypeLike | None = None,
+        keepdims: bool = False,
+        out: MLArray | None = None,
+    ) -> MLArray: ...
+
+
+class _Spread(Protocol):
+    def __call__(
+        self,
+        axis: Axes = None,
+        *,
+        dtype: DTypeLike | None = None,
+        ddof: float = 0,
+        correction: float = 0,
+        keepdims: bool = False,
+        out: MLArray | None = None,
+    ) -> MLArray: ...
+
+
+def _reduction(name: str, *, accumulates: bool = False) -> Callable[..., MLArray]:
     def method(self: Methods, axis: Axes = None, *, out: Any = None, **options: Any) -> Any:
         if "ddof" in options:
+            if "correction" in options:
+                raise TypeError("ddof and correction mean the same. Pass only one of them.")
             options["correction"] = options.pop("ddof")
         if axis is not None:
             options["axis"] = axis
         if out is None:
             return run(self._wrap, name, (self,), options)
-        return run_into(self._wrap, name, (self,), options, 1, out, broadcasts=False)
+        return run_into(self._wrap, name, (self,), options, 1, out, accumulates=accumulates)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"Return `mlarray.{name}` of this array, over `axis` or over all of it."
-    return method  # type: ignore[return-value]
+    return method
 
 
 class Methods(Operators):
     __slots__ = ()
 
-    all = _reduction("all")
-    any = _reduction("any")
-    argmax = _reduction("argmax")
-    argmin = _reduction("argmin")
-    max = _reduction("max")
-    mean = _reduction("mean")
-    min = _reduction("min")
-    prod = _reduction("prod")
-    std = _reduction("std")
-    sum = _reduction("sum")
-    var = _reduction("var")
+    all: _Reduction = _reduction("all")
+    any: _Reduction = _reduction("any")
+    argmax: _Search = _reduction("argmax")
+    argmin: _Search = _reduction("argmin")
+    max: _Reduction = _reduction("max")
+    mean: _Total = _reduction("mean", accumulates=True)
+    min: _Reduction = _reduction("min")
+    prod: _Total = _reduction("prod", accumulates=True)
+    std: _Spread = _reduction("std")
+    sum: _Total = _reduction("sum", accumulates=True)
+    var: _Spread = _reduction("var")
 
     def __len__(self) -> int:
         if not (shape := self._view.array.shape):
@@ -95,7 +128,7 @@ class Methods(Operators):
             return self._wrap(self._view.follow(attrgetter("imag")))
         return self._wrap(run(self._wrap, "imag", (self,))._view.frozen())
 
-    def transpose(self, *axes: Any) -> MLArray:
+    def transpose(self, *axes: ShapeLike | None) -> MLArray:
         """Return a view with the axes in the given order, by default reversed."""
         return self._wrap(self._view.follow(methodcaller("transpose", *axes)))
 
@@ -103,7 +136,9 @@ class Methods(Operators):
         """Return a view without axes of length one."""
         return self._wrap(self._view.follow(methodcaller("squeeze", axis)))
 
-    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> MLArray:
+    def reshape(
+        self, *shape: ShapeLike, order: Literal["C", "F", "A"] = "C", copy: bool | None = None
+    ) -> MLArray:
         """Return the elements in a new shape, read and placed in C or F `order`.
 
         This is a view where the strides allow one. ``copy=False`` raises ValueError otherwise.
@@ -111,15 +146,15 @@ class Methods(Operators):
         lengths = shape[0] if len(shape) == 1 else shape
         return self._wrap(copying.reshape(self._view, lengths, order, copy))
 
-    def ravel(self, order: str = "C") -> MLArray:
+    def ravel(self, order: CopyOrder = "C") -> MLArray:
         """Return the elements as a contiguous vector, which is a view where possible."""
         return self._wrap(copying.flatten(self._view, order, None))
 
-    def flatten(self, order: str = "C") -> MLArray:
+    def flatten(self, order: CopyOrder = "C") -> MLArray:
         """Return a copy of the elements as a vector."""
         return self._wrap(copying.flatten(self._view, order, True))
 
-    def copy(self, order: str = "K") -> MLArray:
+    def copy(self, order: CopyOrder = "K") -> MLArray:
         """Return a writable copy on the same device.
 
         `order` is "C" or "F"; "A", which is F for an F-contiguous array and else C; or "K",
@@ -133,8 +168,8 @@ class Methods(Operators):
     def astype(
         self,
         dtype: DTypeLike,
-        order: str = "K",
-        casting: str = "unsafe",
+        order: CopyOrder = "K",
+        casting: Casting = "unsafe",
         *,
         copy: bool = True,
         device: DeviceLike | None = None,

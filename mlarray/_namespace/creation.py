@@ -1,7 +1,9 @@
 """Making arrays. Each function takes `device`; those that allocate take `memory` too."""
 
+import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from mlarray._array.array import MLArray, wrap
@@ -9,14 +11,14 @@ from mlarray._backends.base import MemoryKind
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import axis_order, copy_into
 from mlarray._core.device import DeviceLike, backend_of
-from mlarray._core.dtypes import FLOAT64, DTypeRequest, choose
+from mlarray._core.dtypes import FLOAT64, DTypeRequest, choose, parse
 from mlarray._core.layout import Order, ShapeLike, parse_shape
 from mlarray._interop.ingest import convert_input, in_place, place, read
 from mlarray._interop.protocols import dlpack
 from mlarray._interop.registry import PROTOCOLS, library_of
 from mlarray._memory.view import View, own_view
 from mlarray._operations.allocate import Fill, check_memory, create
-from mlarray._operations.copying import resolve_order
+from mlarray._operations.copying import CopyOrder, as_value, resolve_order
 from mlarray._operations.dispatch import lookup
 
 
@@ -27,7 +29,7 @@ def asarray(
     dtype: DTypeRequest = None,
     device: DeviceLike | None = None,
     copy: bool | None = None,
-    order: str | None = None,
+    order: CopyOrder | None = None,
 ) -> MLArray:
     """Return typed data as an MLArray, under the rules of `MLArray`.
 
@@ -66,7 +68,7 @@ def from_numpy(array: NDArray[Any], /, *, device: DeviceLike | None = None) -> M
 
 def asnumpy(x: Any, /, *, copy: bool | None = None) -> NDArray[Any]:
     """Return any array's values in NumPy, in the same layout, waiting for pending work."""
-    return wrap(in_place(x)).to_output("numpy", copy=copy)  # type: ignore[no-any-return]
+    return wrap(in_place(x)).to_output("numpy", copy=copy)
 
 
 def empty(
@@ -88,7 +90,7 @@ def empty_like(
     dtype: DTypeLike | None = None,
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
-    order: str = "K",
+    order: CopyOrder = "K",
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `empty`, with the shape, dtype, device and axis order of `x` as defaults."""
@@ -114,7 +116,7 @@ def zeros_like(
     dtype: DTypeLike | None = None,
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
-    order: str = "K",
+    order: CopyOrder = "K",
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `zeros`, with the shape, dtype, device and axis order of `x` as defaults."""
@@ -140,7 +142,7 @@ def ones_like(
     dtype: DTypeLike | None = None,
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
-    order: str = "K",
+    order: CopyOrder = "K",
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `ones`, with the shape, dtype, device and axis order of `x` as defaults."""
@@ -168,7 +170,7 @@ def full_like(
     dtype: DTypeLike | None = None,
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
-    order: str = "K",
+    order: CopyOrder = "K",
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Like `full`, with the shape, dtype, device and axis order of `x` as defaults."""
@@ -186,6 +188,10 @@ def arange(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Return the values from `start` up to but not including `stop`, `step` apart."""
+    if _is_integer(dtype) and step:
+        first, end, by = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+        if (count := -((first - end) // by)) > 0:
+            _check_range(dtype, first, first + (count - 1) * by)
     return generate("arange", device, memory, dtype, start, stop, step)
 
 
@@ -201,6 +207,10 @@ def linspace(
     memory: MemoryKind = "device",
 ) -> MLArray:
     """Return `num` evenly spaced values from `start` to `stop`."""
+    if _is_integer(dtype) and num > 0:
+        first, end = _plain(start), _plain(stop)
+        last = end if endpoint and num > 1 else first + (end - first) * (num - 1) / num
+        _check_range(dtype, math.floor(first), math.floor(last))
     return generate("linspace", device, memory, dtype, start, stop, num, endpoint=endpoint)
 
 
@@ -243,12 +253,26 @@ def generate(
     return wrap(moved)
 
 
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, MLArray | np.generic) else number
+
+
+def _is_integer(dtype: DTypeLike | None) -> bool:
+    return dtype is not None and parse(dtype).kind in "iu"
+
+
+def _check_range(dtype: DTypeLike | None, first: float, last: float) -> None:
+    """Refuse a progression whose ends `dtype` cannot hold: the libraries would wrap it."""
+    for end in first, last:
+        as_value(end, parse(dtype))
+
+
 def _create_like(
     x: Any,
     dtype: Any,
     shape: Any,
     device: DeviceLike | None,
-    order: str,
+    order: CopyOrder,
     memory: MemoryKind,
     value: Any,
 ) -> MLArray:

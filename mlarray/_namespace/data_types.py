@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
 from mlarray._core.device import Device, DeviceLike, backend_of, default_device, devices
-from mlarray._core.dtypes import ALL, DType, choose
+from mlarray._core.dtypes import ALL, DType, choose, parse
 from mlarray._core.layout import MAX_DIMENSIONS
+from mlarray._interop.ingest import convert_input, read
 from mlarray._namespace.creation import as_mlarray
+from mlarray._operations.arguments import without_missing
+from mlarray._operations.copying import Casting, CopyOrder
 
 bool = np.bool
 int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
@@ -50,10 +53,12 @@ def astype(
     *,
     copy: builtins.bool = True,
     device: DeviceLike | None = None,
-    order: str = "K",
-    casting: str = "unsafe",
+    order: CopyOrder = "K",
+    casting: Casting = "unsafe",
 ) -> MLArray:
     """Cast under NumPy's rules. See `MLArray.astype`."""
+    if not isinstance(x, MLArray) and parse(dtype).kind in "biu":
+        x = wrap(convert_input(x, without_missing(read(x))))
     return as_mlarray(x).astype(dtype, order, casting, copy=copy, device=device)
 
 
@@ -69,7 +74,7 @@ def finfo(type: DTypeLike | MLArray, /) -> FloatLimits:
     return FloatLimits(limits.bits, *map(float, floats), limits.dtype)  # type: ignore[call-arg, arg-type]
 
 
-def iinfo(type: DTypeLike | MLArray, /) -> Any:
+def iinfo(type: DTypeLike | MLArray, /) -> "np.iinfo[Any]":
     """Return the limits of an integer dtype."""
     return np.iinfo(_dtype_of(type))
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from mlarray._array.array import MLArray, wrap
 from mlarray._memory.view import on_device
 from mlarray._namespace.creation import arange, as_mlarray
-from mlarray._operations.copying import as_value, borrow, copy_to
+from mlarray._operations.copying import Casting, as_value, borrow, copy_to
 from mlarray._operations.select import as_index, check_bounds
 
 
@@ -52,7 +52,7 @@ def put(x: MLArray, indices: Any, values: Any, /) -> None:
     target[tuple(key)] = source
 
 
-def copyto(dst: MLArray, src: Any, casting: str = "same_kind", where: Any = None) -> None:
+def copyto(dst: MLArray, src: Any, casting: Casting = "same_kind", where: Any = None) -> None:
     """Copy `src`, broadcast, into `dst`, from any device and under NumPy's `casting` rule.
 
     Overlapping memory is copied as if through a temporary. With a boolean `where`, only those

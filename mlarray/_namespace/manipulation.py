@@ -17,22 +17,22 @@ def broadcast_to(x: MLArray, /, shape: Shape) -> MLArray:
     return wrap(as_mlarray(x)._view.follow(lambda array: np.broadcast_to(array, shape)).frozen())
 
 
-@delegated
+@delegated("concat", operands=0)
 def concat(arrays: Sequence[MLArray], /, *, axis: int | None = 0) -> MLArray:
     """Join arrays along an existing axis."""
 
 
-@delegated
+@delegated("expand_dims")
 def expand_dims(x: MLArray, /, axis: int | tuple[int, ...]) -> MLArray:
     """Return a view with new axes of length one."""
 
 
-@delegated
+@delegated("flip")
 def flip(x: MLArray, /, *, axis: Axes = None) -> MLArray:
     """Return a view with the elements reversed."""
 
 
-@delegated
+@delegated("matrix_transpose")
 def matrix_transpose(x: MLArray, /) -> MLArray:
     """Return a view with the last two axes swapped."""
 
@@ -42,54 +42,54 @@ def meshgrid(*arrays: MLArray, indexing: Literal["xy", "ij"] = "xy") -> tuple[ML
     return tuple(run(wrap, "meshgrid", arrays, {"indexing": indexing}, len(arrays)))
 
 
-@delegated
+@delegated("moveaxis")
 def moveaxis(
     x: MLArray, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
 ) -> MLArray:
     """Return a view with axes moved to new places."""
 
 
-@delegated
+@delegated("permute_dims")
 def permute_dims(x: MLArray, /, axes: tuple[int, ...]) -> MLArray:
     """Return a view with the axes in the given order."""
 
 
-@delegated
+@delegated("repeat")
 def repeat(x: MLArray, repeats: int | MLArray, /, *, axis: int | None = None) -> MLArray:
     """Repeat each element."""
 
 
-@delegated
+@delegated("roll")
 def roll(x: MLArray, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> MLArray:
     """Shift the elements, bringing those that fall off one end in at the other."""
 
 
-@delegated
+@delegated("squeeze")
 def squeeze(x: MLArray, /, axis: int | tuple[int, ...]) -> MLArray:
     """Return a view without the given axes of length one."""
 
 
-@delegated
+@delegated("stack", operands=0)
 def stack(arrays: Sequence[MLArray], /, *, axis: int = 0) -> MLArray:
     """Join arrays along a new axis."""
 
 
-@delegated
+@delegated("tile")
 def tile(x: MLArray, repetitions: tuple[int, ...], /) -> MLArray:
     """Repeat the whole array along each axis."""
 
 
-@delegated
+@delegated("tril")
 def tril(x: MLArray, /, *, k: int = 0) -> MLArray:
     """Return a copy with zeros above diagonal `k`."""
 
 
-@delegated
+@delegated("triu")
 def triu(x: MLArray, /, *, k: int = 0) -> MLArray:
     """Return a copy with zeros below diagonal `k`."""
 
 
-@delegated
+@delegated("unstack")
 def unstack(x: MLArray, /, *, axis: int = 0) -> tuple[MLArray, ...]:
     """Split into views along an axis."""
 

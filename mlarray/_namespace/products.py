@@ -6,18 +6,18 @@ from mlarray._array.array import MLArray
 from mlarray._namespace.delegation import delegated
 
 
-@delegated
+@delegated("matmul", operands=2)
 def matmul(x1: MLArray, x2: MLArray, /, *, out: MLArray | None = None) -> MLArray:
     """Return ``x1 @ x2``."""
 
 
-@delegated
+@delegated("tensordot", operands=2)
 def tensordot(
     x1: MLArray, x2: MLArray, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> MLArray:
     """Return the sums of products over the given axes."""
 
 
-@delegated
+@delegated("vecdot", operands=2)
 def vecdot(x1: MLArray, x2: MLArray, /, *, axis: int = -1) -> MLArray:
     """Return the dot products of vectors along an axis, conjugating `x1`."""

@@ -6,56 +6,56 @@ from mlarray._array.array import MLArray
 from mlarray._namespace.delegation import Axes, delegated
 
 
-@delegated
+@delegated("all", truths=1)
 def all(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return whether every element is true."""
 
 
-@delegated
+@delegated("any", truths=1)
 def any(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return whether any element is true."""
 
 
-@delegated
+@delegated("argmax")
 def argmax(
     x: MLArray, /, *, axis: int | None = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the index of the first largest element."""
 
 
-@delegated
+@delegated("argmin")
 def argmin(
     x: MLArray, /, *, axis: int | None = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the index of the first smallest element."""
 
 
-@delegated
+@delegated("count_nonzero", truths=1)
 def count_nonzero(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return how many elements are not zero."""
 
 
-@delegated
+@delegated("max")
 def max(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the largest element."""
 
 
-@delegated
+@delegated("min")
 def min(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the smallest element."""
 
 
-@delegated
+@delegated("mean", accumulates=True)
 def mean(
     x: MLArray,
     /,
@@ -68,7 +68,7 @@ def mean(
     """Return the arithmetic mean."""
 
 
-@delegated
+@delegated("prod", accumulates=True)
 def prod(
     x: MLArray,
     /,
@@ -81,7 +81,7 @@ def prod(
     """Return the product."""
 
 
-@delegated
+@delegated("sum", accumulates=True)
 def sum(
     x: MLArray,
     /,
@@ -94,7 +94,7 @@ def sum(
     """Return the sum."""
 
 
-@delegated
+@delegated("std")
 def std(
     x: MLArray,
     /,
@@ -107,7 +107,7 @@ def std(
     """Return the standard deviation, dividing by the count less `correction`."""
 
 
-@delegated
+@delegated("var")
 def var(
     x: MLArray,
     /,
@@ -120,7 +120,7 @@ def var(
     """Return the variance, dividing by the count less `correction`."""
 
 
-@delegated
+@delegated("cumulative_prod", accumulates=True)
 def cumulative_prod(
     x: MLArray,
     /,
@@ -133,7 +133,7 @@ def cumulative_prod(
     """Return the running product along an axis."""
 
 
-@delegated
+@delegated("cumulative_sum", accumulates=True)
 def cumulative_sum(
     x: MLArray,
     /,
@@ -146,7 +146,7 @@ def cumulative_sum(
     """Return the running sum along an axis."""
 
 
-@delegated
+@delegated("diff")
 def diff(
     x: MLArray,
     /,

@@ -1,6 +1,6 @@
 """Searching, sorting and sets."""
 
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,37 @@ from mlarray._namespace.indexing import flat_positions
 from mlarray._operations.dispatch import run
 
 
-@delegated
+class UniqueAllResult(NamedTuple):
+    """What `unique_all` returns."""
+
+    values: MLArray
+    indices: MLArray
+    inverse_indices: MLArray
+    counts: MLArray
+
+
+class UniqueCountsResult(NamedTuple):
+    """What `unique_counts` returns."""
+
+    values: MLArray
+    counts: MLArray
+
+
+class UniqueInverseResult(NamedTuple):
+    """What `unique_inverse` returns."""
+
+    values: MLArray
+    inverse_indices: MLArray
+
+
+@delegated("argsort")
 def argsort(
     x: MLArray, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> MLArray:
     """Return the indices that sort `x` along an axis."""
 
 
-@delegated
+@delegated("sort")
 def sort(
     x: MLArray, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> MLArray:
@@ -32,7 +55,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> MLArray:
     return run(wrap, "isin", operands, {"invert": invert}, 2)  # type: ignore[no-any-return]
 
 
-@delegated
+@delegated("nonzero", truths=1)
 def nonzero(x: MLArray, /) -> tuple[MLArray, ...]:
     """Return the indices of the elements that are not zero, one array for each axis."""
 
@@ -53,21 +76,21 @@ def searchsorted(
     return run(wrap, "searchsorted", (x1, x2), options, 2)  # type: ignore[no-any-return]
 
 
-@delegated
-def unique_all(x: MLArray, /) -> Any:
+def unique_all(x: MLArray, /) -> UniqueAllResult:
     """Return the distinct `values` with their first `indices`, `inverse_indices` and `counts`."""
+    return UniqueAllResult(*run(wrap, "unique_all", (x,)))
 
 
-@delegated
-def unique_counts(x: MLArray, /) -> Any:
+def unique_counts(x: MLArray, /) -> UniqueCountsResult:
     """Return the distinct `values` and their `counts`."""
+    return UniqueCountsResult(*run(wrap, "unique_counts", (x,)))
 
 
-@delegated
-def unique_inverse(x: MLArray, /) -> Any:
+def unique_inverse(x: MLArray, /) -> UniqueInverseResult:
     """Return the distinct `values`, and the `inverse_indices` that rebuild `x` from them."""
+    return UniqueInverseResult(*run(wrap, "unique_inverse", (x,)))
 
 
-@delegated
+@delegated("unique_values")
 def unique_values(x: MLArray, /) -> MLArray:
     """Return the distinct values, in no promised order."""

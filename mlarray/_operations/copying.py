@@ -1,23 +1,26 @@
 """The copy family, with NumPy's casting and broadcasting rules, across any devices."""
 
 import warnings
-from collections import deque
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mlarray._backends.base import Backend
-from mlarray._convert.engine import axis_order, convert, copy_into, fill
-from mlarray._core.dtypes import DType, parse
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import Source, axis_order, convert, copy_into, fill
+from mlarray._convert.faults import BadValueError
+from mlarray._core.dtypes import DType, holder_of, parse
 from mlarray._core.layout import Shape, check_order
-from mlarray._interop.ingest import in_place, read
+from mlarray._interop.ingest import in_place, read, shape_of
 from mlarray._memory.view import View, host_view, on_device
+from mlarray._operations.arguments import SCALARS, is_parsed, without_missing
 
-_NUMBERS = (bool, int, float, complex)
-_SEQUENCES = (list, tuple, range, deque)
+CopyOrder: TypeAlias = Literal["K", "A", "C", "F"]
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
-def resolve_order(view: View, order: str) -> str | None:
+def resolve_order(view: View, order: CopyOrder) -> str | None:
     """Return NumPy's `order` of a copy in the engine's terms."""
     if order == "K":
         return None
@@ -29,7 +32,12 @@ def resolve_order(view: View, order: str) -> str | None:
 
 
 def cast_to(
-    view: View, dtype: Any, order: str, casting: str, copy: bool, backend: Backend | None
+    view: View,
+    dtype: DTypeLike,
+    order: CopyOrder,
+    casting: Casting,
+    copy: bool,
+    backend: Backend | None,
 ) -> View:
     """Implement `astype`."""
     dtype = parse(dtype)
@@ -58,7 +66,7 @@ def reshape(view: View, shape: Any, order: Any, copy: bool | None) -> View:
     return copied.follow(change)
 
 
-def flatten(view: View, order: str, copy: bool | None) -> View:
+def flatten(view: View, order: CopyOrder, copy: bool | None) -> View:
     """Implement `ravel` and `flatten`."""
     if order == "K":
         view, order = view.derive(view.array.transpose(tuple(axis_order(view.array)))), "C"
@@ -78,15 +86,22 @@ def borrow(data: Any, role: str) -> View:
 
 
 def copy_to(
-    target: View, value: Any, casting: str = "unsafe", where: Any = None, reason: str = "assignment"
+    target: View,
+    value: Any,
+    casting: Casting = "unsafe",
+    where: Any = None,
+    reason: str = "assignment",
 ) -> None:
     """Write `value`, broadcast, into `target`; where they overlap, as if through a temporary."""
     target.check_writable()
+    _write(target, as_value(value, target.array.dtype, casting), where, reason)
+
+
+def _write(target: View, source: View, where: Any, reason: str) -> None:
     array, backend = target.array, target.backend
-    source = as_value(value, array.dtype, casting)
     shape = fit_shape(source.array.shape, array.shape)
     if where is not None:
-        _copy_where(target, source, shape, in_place(where))
+        _copy_where(target, source, shape, without_missing(read(where)))
         return
     if source.array.size == 1 and source.backend.is_host:
         fill(target, source.array.reshape(()).astype(array.dtype))
@@ -104,34 +119,58 @@ def copy_to(
 
 
 def store(
-    out: Any, result: Any, *, broadcasts: bool, casting: str = "same_kind", where: Any = None
+    out: Any, result: Any, *, broadcasts: bool, casting: Casting = "same_kind", where: Any = None
 ) -> None:
     """Write a finished `result` as ``out=`` would have. Only element-wise results broadcast."""
     target = borrow(out, "out")
     shape, found = target.array.shape, np.shape(result)
     if found != shape and (not broadcasts or len(found) > len(shape)):
         raise ValueError(f"A result of shape {found} does not fit an output of shape {shape}.")
-    copy_to(target, result, casting, where, "out=")
+    target.check_writable()
+    source, dtype = in_place(result), target.array.dtype
+    _check_casting(source.array.dtype, dtype, casting)
+    _write(target, _real_part(source, dtype), where, "out=")
 
 
-def as_value(value: Any, dtype: DType, casting: str = "unsafe") -> View:
-    """Return what is to be written into an array of `dtype`, where it lies."""
-    if type(value) in _NUMBERS:  # Python numbers have no dtype, and must fit the target's
+def as_value(value: Any, dtype: DType, casting: Casting = "unsafe") -> View:
+    """Return what is to be written into an array of `dtype`, where it lies.
+
+    An array is cast as NumPy casts it. Single numbers, and values that are not a plain array,
+    must be within an integer dtype's range.
+    """
+    if type(value) in SCALARS:
         number = np.empty((), dtype)
         if casting == "unsafe":
             number[...] = value
         else:
-            np.copyto(number, value, casting)  # type: ignore[arg-type]
+            np.copyto(number, value, casting)
         return host_view(number)
-    source = read(value, dtype if dtype.kind in "fc" else None)
-    if not isinstance(source, View):
-        _check_casting(source.dtype, dtype, casting)
-        return convert(source, dtype, rules=0)  # by way of NaN, a null would become some integer
-    source = convert(source)
-    _check_casting(source.array.dtype, dtype, casting)
-    if casting == "unsafe" and dtype.kind in "iu" and isinstance(value, _SEQUENCES):
-        return host_view(np.array(value, dtype))  # Python numbers again
-    return _real_part(source, dtype)
+    try:
+        source = read(value, None if dtype.kind == "b" else dtype)
+        if isinstance(source, View) and source.array.dtype == dtype:
+            return convert(source)
+        found = holder_of(source.array.dtype) if isinstance(source, View) else source.dtype
+        _check_casting(found, dtype, casting)
+        if dtype.kind in "iu" and (is_parsed(source) or not shape_of(source)):
+            return _as_integers(source, dtype)
+    except BadValueError as error:
+        if error.problem == "overflow":  # as NumPy reports a Python integer
+            raise OverflowError(str(error)) from None
+        raise
+    if isinstance(source, View):
+        return _real_part(convert(source), dtype)
+    return convert(source, dtype, rules=0)  # directly: by way of NaN, a null would become true
+
+
+def _as_integers(source: Source, dtype: DType) -> View:
+    """Convert as Python's ``int`` does: drop fractions, and refuse any other loss."""
+    try:
+        return convert(source, dtype)
+    except BadValueError as error:
+        if error.problem != "fraction":
+            raise
+    values = convert(source, backend=HOST).array
+    return convert(host_view(np.asarray(np.trunc(values.real))), dtype)
 
 
 def fit_shape(shape: Shape, target: Shape) -> Shape:
@@ -169,7 +208,7 @@ def _copy_where(target: View, source: View, shape: Shape, mask: View) -> None:
             backend.library.copyto(array, values, casting="unsafe", where=chosen)
 
 
-def _check_casting(source: DType, target: DType, casting: Any) -> None:
+def _check_casting(source: DType, target: DType, casting: Casting) -> None:
     if casting != "unsafe" and not np.can_cast(source, target, casting):
         raise TypeError(
             f"Cannot cast {source} to {target} under the rule {casting!r}. "

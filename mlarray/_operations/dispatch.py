@@ -13,19 +13,19 @@ import numpy as np
 from mlarray._backends.base import Backend, Native
 from mlarray._backends.host import HOST
 from mlarray._convert.deferred import Deferred
-from mlarray._convert.engine import convert
+from mlarray._convert.engine import Source, convert
 from mlarray._core.device import default_backend
-from mlarray._core.dtypes import ALL, SUPPORTED
+from mlarray._core.dtypes import ALL, FLOAT64, SUPPORTED, DType
 from mlarray._interop.ingest import read
 from mlarray._interop.registry import is_array
 from mlarray._memory.view import HasView, View, host_view, on_device, own_view
+from mlarray._operations.arguments import SCALARS, as_truth, map_nested
 from mlarray._operations.copying import store
 
 Wrap: TypeAlias = Callable[[View], Any]
 Function: TypeAlias = str | Callable[..., Any]
 """An Array API name, or a function that suits the arrays of every backend."""
 
-SCALARS = frozenset({bool, int, float, complex})
 _PLAIN = SCALARS | {str, type(None), type, *map(type, ALL)}
 _NUMPY_SCALARS = frozenset(dtype.type for dtype in ALL)
 _NO_OPTIONS: Mapping[str, Any] = {}
@@ -42,8 +42,12 @@ def run(
     arguments: Sequence[Any],
     options: Mapping[str, Any] = _NO_OPTIONS,
     arity: int = 1,
+    truths: int = 0,
 ) -> Any:
-    """Call `function` on the operands' device. The first `arity` arguments are data."""
+    """Call `function` on the operands' device.
+
+    The first `arity` arguments are data, and the first `truths` are read as true or false.
+    """
     natives = _on_host(arguments, options)
     if natives is not None:
         call: Any = lookup(HOST, function) if type(function) is str else function
@@ -54,7 +58,7 @@ def run(
             return wrap(host_view(result))
         views = [argument._view for argument in arguments if isinstance(argument, HasView)]
         return wrap_result(wrap, result, HOST, views)
-    operands = Operands(arguments, options, arity)
+    operands = Operands(arguments, options, arity, truths=truths)
     backend = operands.backend
     return operands.call(wrap, lookup(backend, function) if isinstance(function, str) else function)
 
@@ -83,7 +87,9 @@ def run_into(
     arity: int,
     out: Any,
     *,
-    broadcasts: bool,
+    truths: int = 0,
+    elementwise: bool = False,
+    accumulates: bool = False,
 ) -> Any:
     """Like `run`, but write the result to `out` and return that."""
     if not isinstance(out, HasView):
@@ -94,14 +100,22 @@ def run_into(
         if (natives := _on_host(arguments, options)) is not None:
             ufunc(*natives, out=target.array)
             return out
-    operands = Operands(arguments, {**options, "out": out}, arity)
+    operands = Operands(arguments, {**options, "out": out}, arity, truths=truths)
+    if accumulates and options.get("dtype") is None:
+        operands.options["dtype"] = accumulator(operands.arguments[0].dtype, target.array.dtype)
     function = lookup(operands.backend, name)
     if operands.backend.takes_out(function):
         operands.call(wrap, function)
         return out
     del operands.options["out"]
-    store(out, operands.call(wrap, function), broadcasts=broadcasts)
+    store(out, operands.call(wrap, function), broadcasts=elementwise)
     return out
+
+
+def accumulator(values: DType, out: DType) -> DType | None:
+    """Return `out`'s dtype if it is at least as wide as the one that would total the `values`."""
+    default = values if values.kind in "fc" else FLOAT64  # integers are totalled in 64 bits
+    return out if np.can_cast(default, out) else None
 
 
 class Operands:
@@ -113,16 +127,28 @@ class Operands:
         options: Mapping[str, Any] = _NO_OPTIONS,
         arity: int = 1,
         backend: Backend | None = None,
+        truths: int = 0,
     ) -> None:
+        if truths:
+            arguments = [*map(as_truth, arguments[:truths]), *arguments[truths:]]
+        if options.get("where") is not None:
+            options = {**options, "where": as_truth(options["where"])}
         self.views: list[View] = []
         self._backend = backend
         sources = [
-            self._read(argument, place < arity and type(argument) not in _PLAIN)
+            argument
+            if type(argument) in _PLAIN
+            else self._read(argument)
+            if place < arity
+            else map_nested(self._read_if_array, argument)
             for place, argument in enumerate(arguments)
         ]
-        named = {key: self._read(value, False) for key, value in options.items()}
+        named = {
+            key: value if type(value) in _PLAIN else map_nested(self._read_if_array, value)
+            for key, value in options.items()
+        }
         if arity and arguments and all(type(source) in SCALARS for source in sources[:arity]):
-            sources[0] = self._read(arguments[0], True)
+            sources[0] = self._read(arguments[0])
         self.backend = self._backend or default_backend()
         self.arguments = [self._unwrap(source) for source in sources]
         self.options = {key: self._unwrap(source) for key, source in named.items()}
@@ -132,19 +158,20 @@ class Operands:
             result = function(*self.arguments, **self.options)
             return wrap_result(wrap, result, self.backend, self.views)
 
-    def _read(self, value: Any, is_data: bool) -> Any:
-        """Return `value` with its arrays as sources. MLArrays and device arrays fix the device."""
-        if type(value) in _PLAIN and not is_data:
-            return value
+    def _read(self, value: object) -> Source:
+        """Recognise an operand. MLArrays and device arrays fix the device."""
         if isinstance(value, HasView):
             return self._fix_device(value._view)
-        if type(value) in (list, tuple) and not is_data:
-            return type(value)([self._read(item, False) for item in value])
-        if not is_data and (isinstance(value, np.generic) or not is_array(value)):
-            return value
         source = read(value)
-        is_fixed = isinstance(source, View) and not source.backend.is_host
-        return self._fix_device(source) if is_fixed else source  # type: ignore[arg-type]
+        if isinstance(source, View) and not source.backend.is_host:
+            return self._fix_device(source)
+        return source
+
+    def _read_if_array(self, value: object) -> object:
+        if isinstance(value, HasView):
+            return self._fix_device(value._view)
+        is_parameter = type(value) in _PLAIN or isinstance(value, np.generic) or not is_array(value)
+        return value if is_parameter else self._read(value)
 
     def _fix_device(self, view: View) -> View:
         self._backend = self._backend or view.backend
@@ -152,7 +179,7 @@ class Operands:
 
     def _unwrap(self, source: Any) -> Any:
         if type(source) in (list, tuple):
-            return type(source)([self._unwrap(item) for item in source])
+            return map_nested(self._unwrap, source)
         if not isinstance(source, View | Deferred):
             return source
         if type(source) is not View or source.backend is not self.backend or self.backend.is_host:
@@ -188,12 +215,20 @@ def view_of(array: Native, backend: Backend, operands: Sequence[View]) -> View:
     if backend.is_host:
         shared = (view for view in operands if np.may_share_memory(array, view.array))
         parent = None if array.base is None else next(shared, None)
-        return host_view(array, parent and parent.owner)
+        return host_view(array, parent.owner) if parent else _fresh(array, backend)
     owner = backend.owner(array)
     parent = next((view for view in operands if backend.owner(view.array) is owner), None)
     if parent is None:
-        return own_view(array, backend)
+        return _fresh(array, backend)
     view = parent.derive(array)
     repeats = any(length > 1 and not step for length, step in zip(array.shape, array.strides))
     view.readonly |= repeats and array.strides != parent.array.strides  # as NumPy's broadcasts
+    return view
+
+
+def _fresh(array: Native, backend: Backend) -> View:
+    """Wrap new memory. A library may hand it back reversed, which DLPack could not share."""
+    view = own_view(array, backend)
+    if min(array.strides, default=0) < 0:
+        return convert(view, reason="negative strides")
     return view

@@ -17,9 +17,10 @@ from mlarray._convert.engine import convert
 from mlarray._convert.gather import gather_rows
 from mlarray._convert.tiles import SMALL
 from mlarray._core.layout import Shape
-from mlarray._interop.ingest import ingest
+from mlarray._interop.ingest import read
 from mlarray._interop.registry import is_array
 from mlarray._memory.view import View, host_view, on_device, own_view
+from mlarray._operations.arguments import is_parsed, without_missing
 from mlarray._operations.copying import as_value, broadcast, copy_to, fit_shape
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -63,7 +64,8 @@ def assign(view: View, key: Any, value: Any) -> None:
 def as_index(item: Any, backend: Backend) -> View:
     """Return a list or an array as integer or boolean indices on `backend`."""
     try:
-        index = ingest(item, backend=backend)
+        source = read(item)
+        index = convert(without_missing(source) if is_parsed(source) else source, backend=backend)
     except (TypeError, OverflowError) as error:
         raise IndexError(f"This {type(item).__name__} is not a valid index. {error}") from None
     if not index.array.size and not is_array(item):  # an empty list

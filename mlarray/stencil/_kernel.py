@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlarray._array.array import MLArray
+from mlarray._backends.base import Native
 from mlarray._backends.host import HOST
-from mlarray._core.layout import extent
 from mlarray._namespace.creation import zeros_like
 from mlarray._operations.dispatch import same_backend
 from mlarray.stencil._compiled import Program, bind_cuda, bind_numba
@@ -78,11 +78,9 @@ def _check_arrays(terms: tuple[Term, ...], out: MLArray) -> None:
             )
 
 
-def _addresses(x: MLArray) -> Any:
+def _addresses(x: MLArray) -> Native:
     """Return a NumPy array, never to be read, at `x`'s addresses on any device."""
-    low, high = extent(x.shape, x.strides, x.itemsize)
-    block = HOST.from_pointer(x.ptr + low, high - low, None)
-    return HOST.restride(block, x.shape, x.dtype, x.strides, -low)
+    return HOST.array_at(x.ptr, x.shape, x.dtype, x.strides, None)
 
 
 def _interior(terms: tuple[Term, ...], shape: tuple[int, ...]) -> tuple[slice, ...]:
