@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import assert_same
 
 import mlarray as ml
@@ -21,9 +23,13 @@ def capable(device):
     return device
 
 
-def test_a_device_without_sparse_support_says_so(sycl):
+def test_a_device_without_sparse_support_leaves_it_on_the_host(sycl):
+    source = sp.csr_array(DENSE)
+    assert ml.check_array(source, accept_sparse=True).device.kind == "cpu"
+    made = ml.SparseMLArray.from_parts("coo", (2, 2), ml.ones(2), ml.arange(2), ml.arange(2))
+    assert (made.device.kind, made.toarray().tolist()) == ("cpu", [[1, 0], [0, 1]])
     with pytest.raises(TypeError, match="no support for sparse data"):
-        ml.check_array(sp.csr_array(DENSE), accept_sparse=True)
+        ml.SparseMLArray(source, device=sycl)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -183,3 +189,123 @@ def test_a_frame_of_sparse_columns(capable):
     with pytest.raises(ValueError, match="row 1, column 'b' that float64 would round"):
         ml.SparseMLArray(large)
     assert ml.SparseMLArray(large, dtype="i8", device="cpu").data.tolist() == [1, 2**53 + 1]
+
+
+def duplicates(values, dtype):
+    return sp.coo_array((np.array(values, dtype), ([1] * len(values), [2] * len(values))))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_duplicates_are_summed_before_the_cast(capable, format):
+    def total(values, own, dtype=None):
+        return ml.SparseMLArray(duplicates(values, own), format=format, dtype=dtype).data.tolist()
+
+    assert total([True, True], bool, "f4") == total([1e8 + 1, -1e8], "f8", "f4") == [1]
+    assert total([2**53 + 1, -(2**53)], "i8", "f8") == [1]
+    assert total([2**62, 2**62, -(2**62)], "i8") == [2**62]
+    assert total([np.inf, 1], "f4") == [np.inf]
+    for values, own in (([3e38] * 2, "f4"), ([1e308] * 2, "f8"), ([2**62] * 2, "i8")):
+        with pytest.raises(ValueError, match=f"range of {np.dtype(own)} at row 1, column 2"):
+            total(values, own)
+
+
+def test_integers_round_only_to_a_named_dtype(capable):
+    source = duplicates([2**53 + 1], "i8")
+    assert ml.SparseMLArray(source, dtype="f8").data.tolist() == [2**53]
+    for dtype in [("f4", "f8"), *([None, ("i8", "f8")] if capable.kind == "cuda" else [])]:
+        with pytest.raises(ValueError, match="row 1, column 2 that float64 would round"):
+            ml.SparseMLArray(source, dtype=dtype)
+
+
+@given(st.sampled_from(FORMATS), st.data())
+def test_indices_are_refused_or_give_the_right_matrix(capable, format, data):
+    size = data.draw(st.integers(0, 4))
+    index = st.sampled_from([-1, 0, 0, 1, 1, 2, 2, 2, 3])
+    first, second = [data.draw(st.lists(index, min_size=n, max_size=n)) for n in (size, size)]
+    values, expected = 2.0 ** np.arange(size), np.zeros((3, 3))
+    entries, is_valid = list(zip(first, second, values)), True
+    if format != "coo":
+        second = data.draw(st.lists(st.integers(-1, 5), min_size=4, max_size=4))
+        if data.draw(st.booleans()):
+            second = [0, *sorted(min(abs(end), size) for end in second[1:])]
+        is_valid = second[0] == 0 and second == sorted(second) and second[-1] <= size
+        lines = np.repeat(range(3), np.diff(second)) if is_valid else []
+        entries = list(zip(lines, first, values))
+    if not is_valid or any(not (0 <= i < 3 and 0 <= j < 3) for i, j, _ in entries):
+        with pytest.raises(ValueError, match="indptr|outside"):
+            ml.SparseMLArray.from_parts(format, (3, 3), values, first, second)
+        return
+    for i, j, value in entries:
+        expected[(j, i) if format == "csc" else (i, j)] += value
+    matrix = ml.SparseMLArray.from_parts(format, (3, 3), values, first, second)
+    assert matrix.data.tolist() == [x for x in expected.ravel("CF"[format == "csc"]) if x]
+    assert_same(matrix.toarray(), expected)
+
+
+def test_new_values_on_the_same_structure(capable):
+    matrix = ml.SparseMLArray(sp.csr_array(DENSE))
+    address = matrix.data.ptr
+    matrix.data *= 2
+    assert matrix.data.ptr == address
+    assert_same(matrix.toarray(), 2 * DENSE)
+    halved = matrix.with_data(matrix.data / 2)
+    single = halved.astype("f4")
+    assert halved.indices.ptr == single.indices.ptr == matrix.indices.ptr
+    assert_same(single.toarray(), DENSE.astype("f4"))
+    assert single.astype("f4", copy=False) is single
+    assert single.astype("f4").data.ptr != single.data.ptr
+    with pytest.raises(ValueError, match="stores 4 values"):
+        matrix.data = [1.0]
+    with pytest.raises(TypeError, match="cannot be float16"):
+        matrix.astype("f2")
+    assert_same(matrix.toarray(), 2 * DENSE)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("dense", [DENSE.astype("f4"), DENSE > 1, DENSE * 1j, DENSE[:0], DENSE * 0])
+def test_sums(capable, format, dense):
+    matrix = ml.SparseMLArray(sp.coo_array(dense), format=format)
+    for axis in (None, 0, 1, -2):
+        for options in ({}, {"keepdims": True, "dtype": "c16"}):
+            assert_same(matrix.sum(axis, **options), dense.sum(axis, **options))
+    with pytest.raises(ValueError, match="axis 2"):
+        matrix.sum(2)
+
+
+def test_sums_keep_their_digits(capable):
+    tenths = ml.SparseMLArray(sp.csr_array(np.full((200_000, 2), 0.1, "f4")))
+    np.testing.assert_allclose(tenths.sum(0).tolist(), 20_000, rtol=1e-6)
+    small = ml.SparseMLArray(sp.csr_array(np.full((3, 1), 100, "i1")), device="cpu")
+    assert_same(small.sum(0), np.array([300]))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_products_with_dense_factors(capable, format):
+    dense = DENSE.astype("f4")
+    matrix = ml.SparseMLArray(sp.coo_array(dense), format=format)
+    full = 2.0 ** np.arange(12).reshape(3, 4)
+    for factor in (2, 0.5, np.float64(2), full[0], full[:1], full[:, :1], full, full[1:2, :1]):
+        for result in (matrix * factor, factor * matrix):
+            assert (result.format, result.nnz) == (format, 4)
+            assert_same(result.toarray(), dense * factor)
+        assert_same((matrix / factor).toarray(), dense / factor)
+    assert_same((ml.asarray(full[0]) * -matrix).toarray(), full[0] * -dense + 0)
+    for misfit in (full[:, 0], full[None]):
+        with pytest.raises(ValueError, match="a column of shape"):
+            matrix * misfit
+
+
+@pytest.mark.parametrize("left", FORMATS)
+@pytest.mark.parametrize("right", FORMATS)
+def test_products_of_sparse_matrices(capable, left, right):
+    matrix = ml.SparseMLArray(sp.coo_array(DENSE), format=left, dtype="f4")
+    other = sp.coo_array(DENSE[::-1] + np.eye(3, 4)).asformat(right)
+    for operand in (other, ml.SparseMLArray(other)):
+        assert (matrix * operand).format == (matrix @ operand.T).format == left
+        assert_same((matrix * operand).toarray(), DENSE * other.toarray())
+        assert_same((matrix @ operand.T).toarray(), DENSE @ other.toarray().T)
+    assert_same((matrix * matrix[0]).toarray(), (DENSE * DENSE[0]).astype("f4"))
+    with pytest.raises(ValueError, match="as many columns"):
+        matrix @ other
+    with pytest.raises(ValueError, match="does not fit"):
+        matrix * other.T

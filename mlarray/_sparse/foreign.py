@@ -2,17 +2,32 @@
 
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 from mlarray._backends.base import Backend
+from mlarray._core.dtypes import DTypeRequest
 from mlarray._interop import output
 from mlarray._interop.ingest import in_place
-from mlarray._interop.registry import BY_KIND
-from mlarray._sparse.parts import FORMATS, Parts, arrays_of, build
+from mlarray._interop.library import ArrayKind, SparseKind
+from mlarray._interop.versions import require
+from mlarray._sparse.parts import FORMATS, SCIPY_FLOOR, Parts, arrays_of, build
 
 _MODULES = {"scipy": "scipy.sparse", "cupyx": "cupyx.scipy.sparse"}
-DENSE_KINDS = {"scipy": "numpy", "cupyx": "cupy", "torch": "torch", "mlarray": "mlarray"}
+_FLOORS = {"scipy": ("scipy", SCIPY_FLOOR), "pydata": ("sparse", "0.15")}
+DENSE_KINDS: dict[SparseKind, ArrayKind] = {
+    "scipy": "numpy",
+    "cupyx": "cupy",
+    "torch": "torch",
+    "mlarray": "mlarray",
+}
 """Each kind of sparse output, and the kind of dense array that goes with it."""
+
+
+class SparseMatrix(Protocol):
+    """How a type checker tells a sparse matrix from a dense array."""
+
+    @property
+    def nnz(self) -> int: ...
 
 
 def kind_of(data: Any) -> str | None:
@@ -30,10 +45,13 @@ def kind_of(data: Any) -> str | None:
 
 def read(data: Any, kind: str) -> tuple[Parts, bool]:
     """Return the unchecked parts of a foreign matrix, and whether they had to be copied."""
+    if kind in _FLOORS:
+        require(*_FLOORS[kind])
     if len(data.shape) != 2:
         raise ValueError(
             f"Sparse data must have two dimensions, not {len(data.shape)}. Reshape your data."
         )
+    format: Any
     if kind == "torch":
         if data.dense_dim():
             raise ValueError(
@@ -69,9 +87,14 @@ def read(data: Any, kind: str) -> tuple[Parts, bool]:
 
 
 def write(
-    parts: Parts, kind: str, backend: Backend | None, like: Any, dtype: Any, copy: bool | None
+    parts: Parts,
+    kind: SparseKind,
+    backend: Backend | None,
+    like: object,
+    dtype: DTypeRequest,
+    copy: bool | None,
 ) -> Any:
-    library = BY_KIND[DENSE_KINDS[kind]]
+    library = output.library_named(DENSE_KINDS[kind])
     backend = backend or library.place(parts.data.backend)
     index = "int64" if kind == "torch" and parts.format == "coo" else None
     data, first, second = [

@@ -1,4 +1,4 @@
-"""SciPy matrices that keep to the arrays they were made of."""
+"""SciPy and cupyx matrices that keep to the arrays they were made of."""
 
 from functools import cache
 from typing import Any
@@ -21,7 +21,8 @@ def lock(matrix: Any) -> Any:
 @cache
 def _locked(plain: Any) -> type:
     def new(cls: type, *args: Any, **kwargs: Any) -> Any:
-        return plain(*args, **kwargs)  # so that copies and results are ordinary matrices
+        # Copies and results are ordinary matrices. cupyx makes them blank, and then fills them.
+        return plain(*args, **kwargs) if args or kwargs else object.__new__(plain)
 
     def set_attribute(self: Any, name: str, value: Any) -> None:
         if name not in _CONTENTS:

@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, SupportsIndex, overload
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._array.buffer import Buffer, wrap_bytes
 from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._convert.faults import BadValueError
-from mlarray._core.device import Device, DeviceLike, backend_of, default_backend
-from mlarray._core.dtypes import DType, DTypeRequest
+from mlarray._core.device import Device, DeviceLike, backend_of
+from mlarray._core.dtypes import DType, DTypeRequest, parse
 from mlarray._core.layout import Order, Shape, ShapeLike, check_order, parse_integers, parse_shape
-from mlarray._core.rules import EXACT
+from mlarray._core.rules import EXACT, rules_for
 from mlarray._interop import output
-from mlarray._interop.ingest import in_place
+from mlarray._interop.ingest import in_place, place
+from mlarray._interop.library import SparseKind
+from mlarray._interop.registry import BY_KIND, array_library, native_library
 from mlarray._memory.view import View
 from mlarray._namespace.creation import arange
 from mlarray._operations import serialization
-from mlarray._operations.dispatch import Operands
-from mlarray._sparse import foreign
+from mlarray._operations.dispatch import SCALARS, same_backend
+from mlarray._sparse import arithmetic, foreign
+from mlarray._sparse.canonical import held_dtype, prepare
 from mlarray._sparse.frames import is_sparse_frame, read_frame
-from mlarray._sparse.parts import FORMATS, Parts, compute, prepare
+from mlarray._sparse.parts import (
+    FORMATS,
+    Format,
+    Parts,
+    check_format,
+    compute_dense,
+    compute_sparse,
+    supports_sparse,
+)
 
 
 class SparseMLArray:
@@ -41,7 +56,8 @@ class SparseMLArray:
     format : {"csr", "csc", "coo"}, optional
         By default the data's own, and CSR for any other.
     dtype, device, copy
-        As for `MLArray`.
+        As for `MLArray`. If no device is named and the default has no sparse support, the matrix
+        is on the host.
 
     Examples
     --------
@@ -59,9 +75,9 @@ class SparseMLArray:
 
     def __init__(
         self,
-        data: Any,
+        data: object,
         *,
-        format: str | None = None,
+        format: Format | None = None,
         dtype: DTypeRequest = None,
         device: DeviceLike | None = None,
         copy: bool | None = None,
@@ -71,20 +87,18 @@ class SparseMLArray:
 
     @classmethod
     def from_parts(
-        cls, format: str, shape: ShapeLike, data: Any, first: Any, second: Any
+        cls, format: Format, shape: ShapeLike, data: object, first: object, second: object
     ) -> SparseMLArray:
         """Make a matrix from `data` with `indices` and `indptr`, or in COO with rows and columns.
 
-        It goes where ``MLArray(data)`` would.
+        It goes where ``MLArray(data)`` would, or to the host if that has no sparse support.
         """
-        if format not in FORMATS:
-            raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}.")
-        values = MLArray(data)._view
-        parts = Parts(format, _parse_lengths(shape), values, in_place(first), in_place(second))
-        return wrap_sparse(prepare(parts, None, None, values.backend, None))
+        check_format(format)
+        parts = Parts(format, _parse_lengths(shape), *map(in_place, (data, first, second)))
+        return wrap_sparse(prepare(parts, None, None, place_sparse(data, parts), None))
 
     @property
-    def format(self) -> str:
+    def format(self) -> Format:
         """``"csr"``, ``"csc"`` or ``"coo"``."""
         return self._parts.format
 
@@ -96,12 +110,12 @@ class SparseMLArray:
     @property
     def dtype(self) -> DType:
         """The values' dtype."""
-        return self.data.dtype
+        return self._parts.data.array.dtype  # type: ignore[no-any-return]
 
     @property
     def device(self) -> Device:
         """Where all three arrays are."""
-        return self.data.device
+        return self._backend.device
 
     @property
     def nnz(self) -> int:
@@ -115,8 +129,12 @@ class SparseMLArray:
 
     @property
     def data(self) -> MLArray:
-        """The stored values."""
+        """The stored values. They can be edited in place, or replaced by as many others."""
         return wrap(self._parts.data)
+
+    @data.setter
+    def data(self, values: object) -> None:
+        self._parts = self.with_data(values)._parts
 
     @property
     def indices(self) -> MLArray:
@@ -143,7 +161,7 @@ class SparseMLArray:
         """In COO, `row` and `col`."""
         return self.row, self.col
 
-    def _index(self, view: View, name: str, *formats: str) -> MLArray:
+    def _index(self, view: View, name: str, *formats: Format) -> MLArray:
         if self.format not in formats:
             raise AttributeError(f"{self.format} has no {name}. Use asformat('{formats[0]}').")
         return wrap(view.frozen())
@@ -151,14 +169,10 @@ class SparseMLArray:
     @property
     def T(self) -> SparseMLArray:
         """The transpose: a view of CSR as CSC or the reverse, and a sorted copy of COO."""
-        format, shape, data, first, second = self._parts
-        if format == "coo":
-            return self._tidied(Parts(format, shape[::-1], data, second, first))
-        return wrap_sparse(
-            Parts("csc" if format == "csr" else "csr", shape[::-1], data, first, second)
-        )
+        parts = self._parts.transposed()
+        return self._tidied(parts) if self.format == "coo" else wrap_sparse(parts)
 
-    def asformat(self, format: str) -> SparseMLArray:
+    def asformat(self, format: Format) -> SparseMLArray:
         """Return the matrix in a format, sharing memory if it is in that one already."""
         return self if format == self.format else SparseMLArray(self, format=format)
 
@@ -170,25 +184,101 @@ class SparseMLArray:
         """Return a writable copy on the same device."""
         return wrap_sparse(self._parts.changed(lambda view: convert(view, copy=True)))
 
+    def with_data(self, values: object) -> SparseMLArray:
+        """Return a matrix that shares this one's indices, with other stored values.
+
+        Examples
+        --------
+        >>> matrix = SparseMLArray.from_parts("coo", (1, 3), [2.0, 3.0], [0, 0], [0, 2])
+        >>> matrix.with_data(matrix.data**2).toarray().tolist()
+        [[4.0, 0.0, 9.0]]
+        """
+        view = arithmetic.dense_operand(self._parts, values)
+        if view.array.shape != (self.nnz,):
+            raise ValueError(
+                f"The matrix stores {self.nnz} values, but the new ones have shape "
+                f"{view.array.shape}. Give a flat array with one for each."
+            )
+        held = held_dtype(view.array.dtype, None, self._backend)
+        data = convert(view, held, "C", rules=rules_for(None))
+        return wrap_sparse(self._parts._replace(data=data))
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> SparseMLArray:
+        """Cast the values as `MLArray.astype` does, unchecked. The indices are shared."""
+        held = held_dtype(self.dtype, parse(dtype), self._backend)
+        if held == self.dtype and not copy:
+            return self
+        return self.with_data(self.data.astype(held))
+
     def toarray(self, order: Order = "C") -> MLArray:
         """Return the dense matrix, on the same device."""
         check_order(order, ("C", "F"))
-        return wrap(compute(self._parts, lambda matrix: matrix.toarray(order=order)), order)
+        return wrap(compute_dense(lambda matrix: matrix.toarray(order=order), self._parts), order)
 
-    def __matmul__(self, other: Any) -> Any:
-        return self._multiply(other, lambda ours, theirs: ours @ theirs)
+    def sum(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    ) -> MLArray:
+        """Return the dense sum of all values, or along an axis, in NumPy's dtype."""
+        if axis is None:
+            total = self.data.sum(dtype=dtype)
+            return total.reshape((1, 1)) if keepdims else total
+        axis = normalize_axis_index(axis, 2)
+        sums = arithmetic.sum_along(self._parts, axis, None if dtype is None else parse(dtype))
+        return sums.reshape((len(sums), 1) if axis else (1, len(sums))) if keepdims else sums
 
-    def __rmatmul__(self, other: Any) -> Any:
-        return self._multiply(other, lambda ours, theirs: (ours.T @ theirs.T).T)
+    def __mul__(self, other: object) -> SparseMLArray:
+        """Multiply element-wise, by a scalar, a row, a column, or a dense or sparse matrix.
 
-    def _multiply(self, other: Any, product: Any) -> MLArray:
+        A zero that is not stored stays zero, whatever it meets.
+        """
         if is_sparse(other):
-            raise TypeError("@ takes one sparse and one dense operand. Use toarray() on one.")
-        operands = Operands([other], backend=self._backend)
-        dense = operands.arguments[0]
-        if dense.ndim not in (1, 2):
-            raise ValueError(f"@ takes a dense vector or matrix, not shape {dense.shape}.")
-        return wrap(compute(self._parts, lambda matrix: product(matrix, dense), *operands.views))
+            return wrap_sparse(arithmetic.elementwise_product(self._parts, self._operand(other)))
+        return self._scaled(operator.mul, other)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: object) -> SparseMLArray:
+        """Divide the stored values by a scalar, a row, a column or a dense matrix."""
+        return self._scaled(operator.truediv, other)
+
+    def __neg__(self) -> SparseMLArray:
+        return self.with_data(-self.data)
+
+    def _scaled(self, operation: Callable[[Any, Any], MLArray], other: object) -> SparseMLArray:
+        if type(other) not in SCALARS:
+            dense = arithmetic.dense_operand(self._parts, other)
+            other = arithmetic.at_stored_positions(self._parts, dense)
+        return self.with_data(operation(self.data, other))
+
+    @overload
+    def __matmul__(self, other: foreign.SparseMatrix) -> SparseMLArray: ...  # type: ignore[overload-overlap]
+    @overload
+    def __matmul__(self, other: object) -> MLArray: ...
+    def __matmul__(self, other: object) -> SparseMLArray | MLArray:
+        """Return the matrix product: dense with a dense operand, and else in this format."""
+        if is_sparse(other):
+            return wrap_sparse(arithmetic.matrix_product(self._parts, self._operand(other)))
+        dense = arithmetic.dense_operand(self._parts, other)
+        return arithmetic.dense_product(self._parts, dense, dense_first=False)
+
+    @overload
+    def __rmatmul__(self, other: foreign.SparseMatrix) -> SparseMLArray: ...  # type: ignore[overload-overlap]
+    @overload
+    def __rmatmul__(self, other: object) -> MLArray: ...
+    def __rmatmul__(self, other: object) -> SparseMLArray | MLArray:
+        if is_sparse(other):
+            return wrap_sparse(arithmetic.matrix_product(self._operand(other), self._parts))
+        dense = arithmetic.dense_operand(self._parts, other)
+        return arithmetic.dense_product(self._parts, dense, dense_first=True)
+
+    def _operand(self, other: object) -> Parts:
+        """Return another sparse matrix on this device, to which only foreign host data moves."""
+        source = read_sparse(other)
+        if isinstance(other, SparseMLArray) or not source.parts.backend.is_host:
+            same_backend(self._backend, source.parts.data)
+        if isinstance(other, SparseMLArray):
+            return other._parts
+        return ingest_sparse(other, None, None, self._backend, None, source=source)
 
     def __getitem__(self, rows: Any) -> SparseMLArray:
         """Select rows by an integer, a slice, indices or a mask. The result is a 2-D copy."""
@@ -198,25 +288,44 @@ class SparseMLArray:
             ):
                 raise IndexError("Only rows can be selected. For columns, use x.T[columns].T.")
             rows = rows[0]
-        chosen = arange(self.shape[0], device=self.device)[rows]
+        if isinstance(rows, slice):
+            chosen = arange(*rows.indices(self.shape[0]), device=self.device)
+        else:
+            chosen = arange(self.shape[0], device=self.device)[rows]
         if chosen.ndim > 1:
             raise IndexError("Rows are selected by an integer, a slice or a flat array.")
-        view = chosen.ravel()._view
-        part = compute(self._parts, lambda matrix: matrix.tocsr()[view.array], view)
-        return self._tidied(part)
+        index = chosen.ravel()._view
+        return self._tidied(compute_sparse(lambda x, rows: x.tocsr()[rows], self._parts, index))
 
     @property
     def _backend(self) -> Backend:
-        return self._parts.data.backend
+        return self._parts.backend
 
     def _tidied(self, parts: Parts) -> SparseMLArray:
         return wrap_sparse(prepare(parts, self.format, None, self._backend, None))
 
+    @overload
+    def to_output(
+        self, kind: Literal["mlarray"], *, dtype: DTypeRequest = ..., copy: bool | None = ...
+    ) -> SparseMLArray: ...
+    @overload
+    def to_output(
+        self, *, like: SparseMLArray | MLArray, dtype: DTypeRequest = ..., copy: bool | None = ...
+    ) -> SparseMLArray: ...
+    @overload
     def to_output(
         self,
-        kind: str | None = None,
+        kind: SparseKind | None = ...,
         *,
-        like: Any = None,
+        like: object = ...,
+        dtype: DTypeRequest = ...,
+        copy: bool | None = ...,
+    ) -> Any: ...
+    def to_output(
+        self,
+        kind: SparseKind | None = None,
+        *,
+        like: object = None,
         dtype: DTypeRequest = None,
         copy: bool | None = None,
     ) -> Any:
@@ -232,12 +341,14 @@ class SparseMLArray:
             dense, backend = output.library_like(dense_stand_in(like))
             kind = sparse_kind(dense.kind)
             backend = backend if foreign.DENSE_KINDS[kind] == dense.kind else None
-        kind = kind or sparse_kind(output.NATIVE_KINDS[self.device.kind])
+        kind = kind or sparse_kind(native_library(self._backend).kind)
         if kind not in foreign.DENSE_KINDS:
             kinds = ", ".join(foreign.DENSE_KINDS)
             raise ValueError(f"Unknown sparse output kind {kind!r}. Use one of: {kinds}.")
         if kind == "mlarray":
-            return wrap_sparse(prepare(self._parts, None, dtype, backend or self._backend, copy))
+            if backend is None or not supports_sparse(backend):
+                backend = self._backend
+            return wrap_sparse(prepare(self._parts, None, dtype, backend, copy))
         return foreign.write(self._parts, kind, backend, like, dtype, copy)
 
     def __array__(self, dtype: object = None, copy: object = None) -> Any:
@@ -309,10 +420,9 @@ def is_sparse(data: object) -> bool:
     return isinstance(data, SparseMLArray) or foreign.kind_of(data) is not None
 
 
-def sparse_kind(dense_kind: str) -> str:
+def sparse_kind(dense_kind: str) -> SparseKind:
     """Return the kind of sparse output that goes with a kind of dense one."""
-    kinds = {dense: sparse for sparse, dense in foreign.DENSE_KINDS.items()}
-    return kinds.get(dense_kind, "cupyx" if dense_kind == "cudf" else "scipy")
+    return array_library(BY_KIND[dense_kind]).sparse_kind if dense_kind in BY_KIND else "scipy"
 
 
 def dense_stand_in(data: Any) -> Any:
@@ -331,7 +441,7 @@ class SparseSource(NamedTuple):
     """True if the data is in none of our formats, so that reading it made a copy."""
 
     @property
-    def format(self) -> str | None:
+    def format(self) -> Format | None:
         """The data's own format, if it is one of ours."""
         return None if self.copied else self.parts.format
 
@@ -355,13 +465,20 @@ def sparse_in_place(data: Any) -> SparseMLArray:
     """Return any sparse matrix as ours, on the device where it lies."""
     if isinstance(data, SparseMLArray):
         return data
-    return SparseMLArray(data, device=output.library_like(dense_stand_in(data))[1].device)
+    source = read_sparse(data)
+    return wrap_sparse(ingest_sparse(data, None, None, source.parts.backend, None, source=source))
+
+
+def place_sparse(data: object, parts: Parts, copy: bool | None = None) -> Backend:
+    """Return where the `parts` of `data` go when no device is named."""
+    backend = place(data.data if isinstance(data, SparseMLArray) else data, parts.data, copy)
+    return backend if supports_sparse(backend) else HOST
 
 
 def ingest_sparse(
     data: Any,
-    format: str | None,
-    dtype: Any,
+    format: Format | None,
+    dtype: DTypeRequest,
     backend: Backend | None,
     copy: bool | None,
     rules: int = EXACT,
@@ -372,9 +489,7 @@ def ingest_sparse(
     parts, copied = source or read_sparse(data, dtype)
     if copied and copy is False:
         raise ValueError("This sparse format needs a copy, but copy=False. Pass copy=None.")
-    if backend is None:
-        stays = not parts.data.backend.is_host or isinstance(data, SparseMLArray) or copy is False
-        backend = parts.data.backend if stays else default_backend()
+    backend = backend or place_sparse(data, parts, copy)
     format = format or ("csr" if copied else None)
     try:
         return prepare(parts, format, dtype, backend, copy, rules, narrow)
