@@ -12,14 +12,14 @@ from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, DTypeRequest, choose, 
 from mlarray._core.rules import EXACT, integer_range, rules_for
 from mlarray._namespace.elementwise import isfinite
 from mlarray._sparse.indices import check_indices, move_indices, position_of
-from mlarray._sparse.parts import Format, NativeMatrix, Parts, check_format, compute_sparse
+from mlarray._sparse.parts import Format, NativeMatrix, Parts, compute_sparse, parse_format
 
 _MANY_ROWS = 1 << 26
 
 
 def prepare(
     parts: Parts,
-    format: Format | None,
+    format: str | None,
     dtype: DTypeRequest,
     backend: Backend,
     copy: bool | None,
@@ -30,8 +30,7 @@ def prepare(
 
     With `narrow`, the indices are int32.
     """
-    format = parts.format if format is None else format
-    check_format(format)
+    format = parts.format if format is None else parse_format(format)
     backend.sparse  # noqa: B018 (raises if there is none)
     held = held_dtype(parts.data.array.dtype, dtype, backend)
     parts, is_canonical = check_indices(parts, backend, copy, narrow)

@@ -13,7 +13,7 @@ from mlarray._interop.versions import require
 from mlarray._sparse.parts import FORMATS, SCIPY_FLOOR, Parts, arrays_of, build
 
 _MODULES = {"scipy": "scipy.sparse", "cupyx": "cupyx.scipy.sparse"}
-_FLOORS = {"scipy": ("scipy", SCIPY_FLOOR), "pydata": ("sparse", "0.15")}
+_FLOORS = {"scipy": ("scipy", SCIPY_FLOOR), "pydata": ("sparse", "0.16"), "cupyx": ("cupy", "14")}
 DENSE_KINDS: dict[SparseKind, ArrayKind] = {
     "scipy": "numpy",
     "cupyx": "cupy",

@@ -35,9 +35,9 @@ from mlarray._sparse.parts import (
     FORMATS,
     Format,
     Parts,
-    check_format,
     compute_dense,
     compute_sparse,
+    parse_format,
     supports_sparse,
 )
 
@@ -93,7 +93,7 @@ class SparseMLArray:
 
         It goes where ``MLArray(data)`` would, or to the host if that has no sparse support.
         """
-        check_format(format)
+        format = parse_format(format)
         parts = Parts(format, _parse_lengths(shape), *map(in_place, (data, first, second)))
         return wrap_sparse(prepare(parts, None, None, place_sparse(data, parts), None))
 
@@ -477,7 +477,7 @@ def place_sparse(data: object, parts: Parts, copy: bool | None = None) -> Backen
 
 def ingest_sparse(
     data: Any,
-    format: Format | None,
+    format: str | None,
     dtype: DTypeRequest,
     backend: Backend | None,
     copy: bool | None,

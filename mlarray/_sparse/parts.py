@@ -52,9 +52,10 @@ class Parts(NamedTuple):
         return Parts("csc" if format == "csr" else "csr", shape[::-1], data, first, second)
 
 
-def check_format(format: object) -> None:
+def parse_format(format: str) -> Format:
     if format not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}; got {format!r}.")
+    return format
 
 
 def supports_sparse(backend: Backend) -> bool:
