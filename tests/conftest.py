@@ -1,4 +1,5 @@
 import os
+import re
 
 # Tests that do not take the `device` fixture are about the host, even beside a GPU.
 os.environ.setdefault("MLARRAY_DEVICE", "cpu")
@@ -7,6 +8,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 import cuda_stand_in
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -28,12 +30,15 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--devices", default="cpu", help="comma-separated, such as cpu,cuda:0,sycl:0")
     parser.addoption("--stand-in", action="store_true", help="run cuda devices without a GPU")
+    parser.addoption("--only-skip", metavar="REGEX", help="fail a skip for any other reason")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU, so the stand-in skips it")
     if config.getoption("stand_in"):
         cuda_stand_in.install()
+    elif "cuda" in config.getoption("devices"):
+        vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy 2.5 has none
     for name in config.getoption("devices").split(","):
         ml.Device(name).synchronize()  # a requested device that is missing fails the run
         backend_of(name).reads_pageable = False  # so that a CPU device takes a GPU's route
@@ -50,6 +55,25 @@ def pytest_generate_tests(metafunc):
     for name, chosen in choices.items():
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, chosen, indirect=True, ids=str)
+
+
+def _fail_unexpected_skip(report, config):
+    expected = config.getoption("only_skip")
+    if expected is not None and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not re.search(expected, reason):
+            report.outcome, report.longrepr = "failed", f"Not expected. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _fail_unexpected_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_unexpected_skip((yield), collector.config)
 
 
 def as_default(request):

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import cuda_stand_in
 import numpy as np
 import pytest
 from support import assert_same
@@ -29,6 +30,7 @@ X, Y = load_diabetes(return_X_y=True)
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    stand_in = ["import cuda_stand_in; cuda_stand_in.install()\n"]
     with (
         distributed.LocalCluster(
             n_workers=2,
@@ -36,6 +38,7 @@ def client(tmp_path_factory):
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            preload=stand_in if cuda_stand_in.is_installed() else [],
             local_directory=tmp_path_factory.mktemp("dask"),
         ) as cluster,
         distributed.Client(cluster) as client,

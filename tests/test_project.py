@@ -1,18 +1,15 @@
 """The documentation's examples, the example scripts, and the package as it is installed."""
 
-import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support import ROOT, run_python
 
 import mlarray as ml
-
-for library in ("sklearn", "pandas", "polars", "pyarrow", "distributed"):
-    pytest.importorskip(library)
 
 PAGES = [
     page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if "```py" in page.read_text()
@@ -23,6 +20,10 @@ PAGES = [
 def test_documentation_examples(page):
     """Run a page's blocks in order: `python` ones as they are, and `pycon` ones as doctests."""
     blocks = re.findall(r"^```(python|pycon)\n(.*?)^```", page.read_text(), re.M | re.S)
+    imported = re.findall(r"^(?:>>> )?(?:import|from) (\w+)", "".join(t for _, t in blocks), re.M)
+    for library in imported:
+        if find_spec(library) is None:
+            pytest.skip(f"could not import {library!r}")
     code = f"""
         import doctest
         runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
@@ -46,16 +47,25 @@ def test_the_reference_lists_every_public_name():
 
 
 @pytest.mark.parametrize(
-    ("script", "expected"),
+    ("script", "needs", "expected"),
     [
-        ("quickstart.py", r"(?s)(mean pixel 4\.8842.*){5}to F order.*unseen digits: 0\.8"),
-        ("heat.py", r"settles at 25\.0 degrees"),
+        (
+            "quickstart.py",
+            ["sklearn", "pandas"],
+            r"(?s)(mean pixel 4\.8842.*){5}to F order.*unseen digits: 0\.8",
+        ),
+        ("heat.py", [], r"settles at 25\.0 degrees"),
     ],
 )
-def test_examples(device, script, expected):
-    environment = {**os.environ, "MLARRAY_DEVICE": str(device)}
-    command = [sys.executable, ROOT / "examples" / script]
-    assert re.search(expected, subprocess.check_output(command, env=environment, text=True))
+def test_examples(device, script, needs, expected):
+    for library in needs:
+        pytest.importorskip(library)
+    code = f"""
+        import runpy, sys
+        sys.path.insert(0, {str(ROOT / "examples")!r})
+        runpy.run_path({str(ROOT / "examples" / script)!r}, run_name="__main__")
+    """
+    assert re.search(expected, run_python(code, MLARRAY_DEVICE=device))
 
 
 @pytest.mark.slow

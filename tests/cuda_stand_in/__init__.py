@@ -6,12 +6,12 @@ before anything imports CuPy. It needs g++.
 - `streams`, `memory`, `driver` and `resources` replace the CUDA runtime. Streams run as late as
   CUDA allows, and fresh and freed memory is poisoned, so a missing wait gives a wrong value.
 - `library` lets CuPy's own code check each call, allocate its results and choose their dtype and
-  layout. NumPy supplies the values in place of CuPy's kernels.
+  layout. NumPy supplies the values in place of CuPy's kernels. In `sparse`, SciPy does.
 - `kernels` runs our own CUDA source on the CPU.
 
 It cannot show speed; CuPy's own rounding, flushed subnormals and out-of-range casts; inline PTX;
 races within a kernel, misaligned loads or a lack of registers; the host reading device memory;
-more than one wait inside a single call of CuPy's; or torch, JAX, Numba and cuDF on a GPU. Tests
+a second wait inside one call of CuPy's; a missing wait before an FFT or sparse arithmetic; or torch, JAX, Numba and cuDF on a GPU. Tests
 that need those are marked ``gpu``.
 """
 
@@ -40,10 +40,11 @@ def install():
 
     driver.install()
     resources.install()
-    from cuda_stand_in import library
+    from cuda_stand_in import library, sparse
     from mlarray._backends import registry
 
     library.install()
+    sparse.install()
     registry.ctypes = SimpleNamespace(CDLL=lambda name: None)  # the probe for libcuda
     registry.probe.cache_clear()
 

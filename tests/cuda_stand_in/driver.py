@@ -53,6 +53,10 @@ class ValuesNeeded(BaseException):
     """CuPy wants to read what one of its kernels should have computed."""
 
 
+class NoCounterpart(Exception):
+    """CuPy launched a kernel from a call that the stand-in does not replace."""
+
+
 def _require(condition, status):
     if not condition:
         raise runtime.CUDARuntimeError(status)
@@ -88,7 +92,7 @@ def queue_for_launch(handle):
 def skip_kernel(*_, **__):
     """Take the place of one of CuPy's own kernels."""
     if thread.rehearsal is None:
-        raise NotImplementedError("The CUDA stand-in has no NumPy counterpart for this kernel.")
+        raise NoCounterpart("The CUDA stand-in has no NumPy counterpart for this kernel.")
     thread.rehearsal += 1
     return 0
 
@@ -271,7 +275,9 @@ class Runtime:
         counts["copies"] += 1
         blocks = to == UNREGISTERED or (to == PINNED and origin in (UNREGISTERED, PINNED))
         if origin == UNREGISTERED and not (blocks or streams.skipping):
-            source = source.copy()  # staged at once, ahead of the stream's earlier work
+            staged = memory.untraced(nbytes)  # at once, ahead of the stream's earlier work
+            staged[...] = source
+            source = staged
         queue_at(stream).put(partial(target.__setitem__, ..., source))
         if blocks:
             Runtime.streamSynchronize(stream)

@@ -30,13 +30,13 @@ _LEFT_ALONE = {
     *("array_repr", "array_str", "array2string", "save", "savez", "savetxt", "savez_compressed"),
     *("item", "tolist", "tobytes", "tofile", "dump", "dumps", "view"),
 }
-_OPERATOR = re.compile(
+OPERATOR = re.compile(
     r"__([ri]?(add|sub|mul|truediv|floordiv|mod|pow|matmul|divmod|lshift|rshift|and|or|xor)"
     r"|lt|le|eq|ne|gt|ge|neg|pos|abs|invert|copy|deepcopy)__"
 )
 
 
-def _current_queue():
+def current_queue():
     return driver.queue_for_launch(cupy.cuda.get_current_stream().ptr)
 
 
@@ -44,28 +44,28 @@ def _is_foreign(value):
     return hasattr(type(value), "__cuda_array_interface__") and not isinstance(value, _RealArray)
 
 
-def _to_numpy(value):
+def to_numpy(value):
     """View what is on the device, and copy what is on the host, as of the call."""
     if isinstance(value, _RealArray):
         return memory.view(value)
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, (list, tuple)):
-        return (list if isinstance(value, list) else tuple)(map(_to_numpy, value))
+        return (list if isinstance(value, list) else tuple)(map(to_numpy, value))
     if isinstance(value, dict):
-        return {name: _to_numpy(each) for name, each in value.items() if name != "blocking"}
+        return {name: to_numpy(each) for name, each in value.items() if name != "blocking"}
     if hasattr(value, "__cuda_array_interface__") and not isinstance(value, type):
         return memory.view(cupy.asarray(value))
     return value
 
 
-def _to_cupy(value):
+def to_cupy(value):
     if isinstance(value, (np.ndarray, np.generic)):
         array = cupy.ndarray(value.shape, value.dtype)
-        _current_queue().put(partial(np.copyto, memory.view(array), value.copy()))
+        current_queue().put(partial(np.copyto, memory.view(array), value.copy()))
         return array
     if isinstance(value, (list, tuple)):
-        return getattr(value, "_make", type(value))(map(_to_cupy, value))
+        return getattr(value, "_make", type(value))(map(to_cupy, value))
     return value
 
 
@@ -92,13 +92,13 @@ def _fill_in(targets, reference, args, kwargs):
 
 
 def _compute_now(reference, args, kwargs):
-    streams.run(_current_queue().outstanding())
-    on_host, named = _to_numpy(args), _to_numpy(kwargs)
+    streams.run(current_queue().outstanding())
+    on_host, named = to_numpy(args), to_numpy(kwargs)
     with _quietly():
         result = reference(*on_host, **named)
     if result is not None and result is named.get("out"):
         return kwargs["out"]
-    return _to_cupy(result)
+    return to_cupy(result)
 
 
 def _emulate(real, reference, defers=False):
@@ -116,7 +116,7 @@ def _emulate(real, reference, defers=False):
                 launches, thread.rehearsal = thread.rehearsal, None
                 counts["launches"] += launches
         except driver.ValuesNeeded:
-            _current_queue().put()
+            current_queue().put()
             cupy.cuda.get_current_stream().synchronize()
             return _compute_now(reference, args, kwargs)
         if launches and not streams.skipping:
@@ -124,8 +124,8 @@ def _emulate(real, reference, defers=False):
                 memory.view(each) if isinstance(each, _RealArray) else None
                 for each in _leaves(result)
             ]
-            work = partial(_fill_in, targets, reference, _to_numpy(args), _to_numpy(kwargs))
-            _current_queue().put(work)
+            work = partial(_fill_in, targets, reference, to_numpy(args), to_numpy(kwargs))
+            current_queue().put(work)
         return result
 
     return call
@@ -141,7 +141,7 @@ def _unrehearsed(real, reference):
         counts["launches"] += 1
         if any(isinstance(each, _RealArray) for each in (*args, *kwargs.values())):
             return _compute_now(reference, args, kwargs)
-        return _to_cupy(reference(*args, **kwargs))
+        return to_cupy(reference(*args, **kwargs))
 
     return call
 
@@ -243,7 +243,7 @@ def _get(self, stream=None, order="C", out=None, blocking=True):
 def _replace_methods():
     for name in vars(_RealArray).keys() & vars(np.ndarray).keys() - _LEFT_ALONE:
         real = getattr(_RealArray, name)
-        is_operator = bool(_OPERATOR.fullmatch(name))
+        is_operator = bool(OPERATOR.fullmatch(name))
         if is_operator or (callable(real) and not name.startswith("_")):
             reference = _DIFFERENT.get(name) or getattr(np.ndarray, name)
             setattr(cupy.ndarray, name, _emulate(real, reference, defers=is_operator))
@@ -324,6 +324,8 @@ def _in_place_of(name):
         return lambda *_: 13000
     if re.fullmatch(r"x\w+_bufferSize", name):  # on the device, and on the host
         return lambda *_: (0, 0)
+    if name.startswith(("create", "destroy", "set")):  # handles and descriptors
+        return lambda *_: 0
     return driver.skip_kernel
 
 
