@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from support import assert_same, exporter
 
 import mlarray as ml
+from mlarray._interop.registry import BY_KIND
 
 MATRIX = np.arange(6.0).reshape(2, 3)
 
@@ -165,7 +167,8 @@ def test_torch_shares_and_never_writes_to_read_only_data(torch, tmp_path):
     np.save(tmp_path / "m.npy", MATRIX)
     mapped = np.load(tmp_path / "m.npy", mmap_mode="r")
     x = ml.MLArray(mapped)
-    for tensor in (x.to_output("torch"), torch.from_dlpack(x), torch.asarray(x)):
+    takers = [torch.from_dlpack, *[torch.asarray] * (torch.__version__ >= "2.13")]
+    for tensor in (x.to_output("torch"), *(take(x) for take in takers)):
         assert tensor.add_(1).tolist() == (MATRIX + 1).tolist()
     assert_same(mapped, MATRIX)
     with pytest.raises(ValueError, match="read-only"):
@@ -282,3 +285,27 @@ def test_sycl_sub_device_has_its_own_context(sycl):
         with pytest.raises(error, match="[Qq]ueue"):
             x.__dlpack__(stream=stream)
     assert_same(x + 1, MATRIX + 1)  # the refusals left it usable
+
+
+def test_numbas_managed_array_is_shared(stand_in, monkeypatch):
+    x = ml.MLArray(MATRIX, device="cuda")
+
+    class ManagedNDArray(np.ndarray):
+        __cuda_array_interface__ = x.__cuda_array_interface__
+
+    module = SimpleNamespace(ManagedNDArray=ManagedNDArray)
+    pytest.importorskip("numba")
+    monkeypatch.setitem(sys.modules, "numba.cuda.cudadrv.devicearray", module)
+    managed = MATRIX.view(ManagedNDArray)
+    managed.gpu_data = x
+    assert ml.MLArray(managed, copy=False).ptr == x.ptr
+    assert_same(ml.MLArray(managed + 1), MATRIX + 1)  # of the same class, in ordinary memory
+
+
+def test_jax_widens_its_8_bit_floats_on_a_gpu(monkeypatch):
+    jnp = pytest.importorskip("jax.numpy")
+    # Its host arrays go through DLPack as those on a GPU do.
+    monkeypatch.setattr(BY_KIND["jax"], "backend_of", lambda data: SimpleNamespace(is_host=False))
+    x = ml.MLArray(jnp.array([1.5], jnp.float8_e4m3fn))
+    assert_same(x, np.array([1.5], "f4"))
+    assert not x.readonly

@@ -1,7 +1,9 @@
 """Objects are taken for what they are, with their masks, names and row labels."""
 
+import sys
 from collections import UserList
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -193,6 +195,26 @@ def test_xarray():
     need("dask.array")
     with pytest.raises(TypeError, match=r"compute\(\)"):
         ml.MLArray(xr.DataArray(values).chunk())
+
+
+def test_pint_and_awkward_keep_their_masks(monkeypatch):
+    masked = np.ma.masked_equal([1, -9], -9)
+
+    class Quantity:
+        magnitude = masked
+
+    class Array(dict):
+        fields = property(list)
+
+        def to_numpy(self):
+            return masked
+
+    monkeypatch.setitem(sys.modules, "pint.facets.plain", SimpleNamespace(PlainQuantity=Quantity))
+    monkeypatch.setitem(sys.modules, "awkward", SimpleNamespace(Array=Array))
+    for vector in (Quantity(), Array()):
+        assert_same(ml.MLArray(vector), [1, NAN])
+    with pytest.raises(ValueError, match="row 1, column 'b'"):
+        ml.check_array(Array(a=[1, 2], b=Array()))
 
 
 def test_a_dask_graph_of_none_is_not_lazy():

@@ -10,10 +10,10 @@ from mlarray._interop.arrays.dpnp import Dpnp
 from mlarray._interop.arrays.jax import Jax
 from mlarray._interop.arrays.numba import Numba, NumbaManaged
 from mlarray._interop.arrays.numpy import Numpy
-from mlarray._interop.arrays.objects import Objects
+from mlarray._interop.arrays.objects import Objects, is_sequence
 from mlarray._interop.arrays.sparse import Sparse
 from mlarray._interop.arrays.torch import Torch
-from mlarray._interop.arrays.wrappers import Pint, Xarray
+from mlarray._interop.arrays.wrappers import Awkward, Pint, Xarray
 from mlarray._interop.frames.arrow import Arrow
 from mlarray._interop.frames.cudf import Cudf
 from mlarray._interop.frames.mappings import Mappings
@@ -50,18 +50,10 @@ NUMPY, OWN, OBJECTS, SPARSE = Numpy(), Own(), Objects(), Sparse()
 NARWHALS, PROTOCOLS, _MAPPINGS = Narwhals(), Protocols(), Mappings()
 _FRAMES = (Pandas(), Polars(), Arrow(), Cudf())
 _WRITERS = (NUMPY, Cupy(), Numba(), Torch(), Jax(), Dpnp(), *_FRAMES, OWN)
+_WRAPPERS = (Xarray(), Awkward(), Pint())
 BY_KIND: dict[str, Library] = {library.kind: library for library in _WRITERS}
-LIBRARIES[:] = (
-    NumbaManaged(),
-    *_WRITERS,
-    NARWHALS,
-    Xarray(),
-    Pint(),
-    OBJECTS,
-    SPARSE,
-    _MAPPINGS,
-    PROTOCOLS,
-)
+_READERS = (NARWHALS, *_WRAPPERS, OBJECTS, SPARSE, _MAPPINGS, PROTOCOLS)
+LIBRARIES[:] = (NumbaManaged(), *_WRITERS, *_READERS)
 _NATIVE = {library.native_on: library for library in _WRITERS}
 
 
@@ -87,7 +79,7 @@ def is_data(value: object) -> bool:
     """Say whether an argument is data in any form, rather than a scalar or another parameter."""
     library = library_of(type(value))
     if library is PROTOCOLS:
-        return _has_any(value, DATA_PROTOCOLS)
+        return _has_any(value, DATA_PROTOCOLS) or is_sequence(value)
     if library is OBJECTS:
         return isinstance(value, list | tuple)
     return not isinstance(value, np.generic)

@@ -28,10 +28,13 @@ class Torch(Library):
     sparse_kind = "torch"
 
     def read(self, data: Any, dtype: Any) -> Source:
+        is_zero = data._is_zerotensor()  # which has no memory; an old torch hands NumPy garbage
         try:
-            return host_view(data.numpy(), data)  # refuses all that needs the care below
+            if not is_zero:
+                return host_view(data.numpy(), data)  # refuses all else that needs the care below
         except (TypeError, RuntimeError):
-            tensor = data.detach()
+            pass
+        tensor = data.detach()
         if str(tensor.layout) != "torch.strided":
             raise sparse_refusal()
         if hasattr(tensor, "get_mask") or tensor.is_quantized or tensor.is_nested:
@@ -41,7 +44,6 @@ class Torch(Library):
         narrow = tensor.is_floating_point() and tensor.itemsize < 4
         widen = narrow and str(tensor.dtype) != "torch.float16"
         elsewhere = not (tensor.is_cpu or tensor.is_cuda)
-        is_zero = tensor._is_zerotensor()  # which has no memory
         if not (widen or elsewhere or is_zero or tensor.is_conj() or tensor.is_neg()):
             return _read_plain(tensor, data)
 

@@ -1,9 +1,10 @@
-"""Arrays that add labels or units to another library's array."""
+"""Arrays that add labels, units or structure to another library's array."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from mlarray._backends.base import Backend
+from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source
 from mlarray._interop.library import Library, library_of, read_any
 
@@ -37,6 +38,20 @@ class Xarray(_Wrapper):
 
     def index(self, data: Any) -> Any:
         return data.indexes.get(data.dims[0]) if data.ndim else None
+
+
+class Awkward(_Wrapper):
+    types = ("awkward:Array",)
+
+    def unwrap(self, data: Any) -> Any:
+        # Unlike ``__array__``, ``to_numpy`` gives missing values a mask.
+        return {name: data[name] for name in data.fields} or data.to_numpy()
+
+    def columns(self, data: Any) -> Sequence[object] | None:
+        return list(data.fields) or None
+
+    def backend_of(self, data: Any) -> Backend:
+        return HOST
 
 
 class Pint(_Wrapper):

@@ -64,9 +64,11 @@ class Arrow(Frames):
         return list(_without_index(data).columns if hasattr(data, "schema") else data.flatten())
 
     def factorize(self, data: Any) -> tuple[Array, Array] | None:
-        if data.type.id in _primitives() and not data.null_count:
-            return None
         pa = imported("pyarrow")
+        if pa.types.is_decimal(data.type) or (
+            data.type.id in _primitives() and not data.null_count
+        ):
+            return None
         data = pa.chunked_array([data]) if isinstance(data, pa.Array) else data
         if _is_encoded(data.type):  # its own values may repeat or hold nulls
             data = _expanded(data.chunks, data.type)
@@ -248,6 +250,12 @@ def _decoded(names: Names, chunks: list[Any], dtype: DType, decode: Any) -> Colu
     return Column(names, dtype, parts, any(chunk.null_count for chunk in chunks))
 
 
+def _lengths(lists: Any) -> Array:
+    """Return the length of each list, or -1 for a null."""
+    sizes = lists.sizes if hasattr(lists, "sizes") else lists.value_lengths().fill_null(0)
+    return np.where(lists.is_null().to_numpy(zero_copy_only=False), -1, sizes.to_numpy())
+
+
 def _vectors(names: Names, values: Any, dtype: Any) -> Column:
     """Describe lists of one length. A null row is a row of missing values."""
     pa = imported("pyarrow")
@@ -256,8 +264,9 @@ def _vectors(names: Names, values: Any, dtype: Any) -> Column:
         raise nested_refusal(names)
     width = getattr(values.type, "list_size", None)
     if width is None:
-        lengths = imported("pyarrow.compute").list_value_length(values).fill_null(-1)
-        width = common_width(names, lengths.to_numpy())
+        width = common_width(
+            names, np.concatenate([np.empty(0, int), *map(_lengths, values.chunks)])
+        )
     flats = [chunk.flatten() for chunk in values.chunks]  # without the null rows
     try:
         inner = column(names, pa.chunked_array(flats, cell), dtype)

@@ -101,8 +101,8 @@ def _decode(series: Any) -> Any:
     if not isinstance(series.dtype, np.dtype) or series.dtype != held:
         series = series.astype(held)
     # cuDF never again spills a column whose pointer it has handed out.
-    spills = "cudf" in sys.modules and imported("cudf").get_option("spill")
-    return series.copy() if spills else series
+    cudf = sys.modules.get("cudf")
+    return series.copy() if cudf is not None and cudf.get_option("spill") else series
 
 
 def _decodes_exactly(series: Any, request: Any) -> bool:

@@ -119,7 +119,11 @@ def _column(names: Names, series: Any, dtype: Any) -> Column:
     if held is not None:
         if held.kind == "b" or series.has_nulls():
             # polars decodes a run at a time slowly; Arrow's buffers can be read directly.
-            if len(series) > _LONG and find_spec("pyarrow"):
+            if (
+                len(series) > _LONG
+                and hasattr(series, "__arrow_c_stream__")
+                and find_spec("pyarrow")
+            ):
                 return arrow.column(names, imported("pyarrow").chunked_array(series), dtype)
             return _decoded(names, series, held)
         chunks = series.get_chunks() if series.n_chunks() > 1 else [series]
@@ -161,8 +165,15 @@ def _vectors(names: Names, series: Any, dtype: Any) -> Column:
     if series.dtype.inner.is_nested():
         raise nested_refusal(names)
     if isinstance(series.dtype, pl.List):
-        lengths = series.list.len().cast(pl.Int64).fill_null(-1).to_numpy()
-        series = series.list.to_array(common_width(names, lengths))
+        lengths = series.list.len().cast(pl.Int64).fill_null(0).to_numpy()
+        width = common_width(names, np.where(series.is_null().to_numpy(), -1, lengths))
+        if not width:  # which an old polars cannot convert
+            series = pl.Series([], dtype=series.dtype.inner)
+            held = _column(names, series, dtype).dtype
+            return Column(
+                names, held, [Chunk(len(lengths), np.empty((len(lengths), 0), held))], False, 0
+            )
+        series = series.list.to_array(width)
     length, width = len(series), series.dtype.size
     if series.has_nulls():
         gap = pl.lit([None] * width, series.dtype)

@@ -107,9 +107,7 @@ def lay_out(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int
     if not block.backend.is_host:
         choose(native, native, block.backend.dtypes)
         if not (dtype.isnative and _is_aligned(block.address + offset, strides, dtype)):
-            return PrivateCopy.made_by(
-                lambda: _repack(block, dtype, shape, strides, offset), "unaligned or byte-swapped"
-            )
+            return _repacked(block, dtype, shape, strides, offset)
     return block.restride(shape, dtype, strides, offset)
 
 
@@ -120,9 +118,7 @@ def usable(view: View) -> View:
         return view
     held = holder_of(array.dtype)
     if held.itemsize == array.itemsize:
-        low, high = extent(array.shape, array.strides, array.itemsize)
-        block = view.restride((high - low,), BYTE, (1,), low)
-        return lay_out(block, array.dtype, array.shape, array.strides, -low)
+        return _repacked(view, array.dtype, array.shape, array.strides, 0)
 
     def widen() -> View:
         with on_device(backend, view):
@@ -135,13 +131,17 @@ def _is_aligned(address: int, strides: Shape, dtype: DType) -> bool:
     return not math.gcd(address, *strides) % dtype.itemsize
 
 
-def _repack(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int) -> View:
+def _repacked(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int) -> View:
     """Copy device data byte by byte, since kernels read only aligned, native values."""
     parts = 2 if dtype.kind == "c" else 1
     size = dtype.itemsize // parts
     step, start = (1, 0) if dtype.isnative else (-1, size - 1)
     spelled = block.restride((*shape, parts, size), BYTE, (*strides, size, step), offset + start)
-    packed = allocate(block.backend, spelled.array.shape, BYTE, range(len(shape) + 2))
-    execute(packed, spelled, 0)
-    dense = dense_strides(shape, dtype.itemsize, range(len(shape)))
-    return packed.restride(shape, dtype.newbyteorder("="), dense)
+
+    def repack() -> View:
+        packed = allocate(block.backend, spelled.array.shape, BYTE, range(len(shape) + 2))
+        execute(packed, spelled, 0)
+        dense = dense_strides(shape, dtype.itemsize, range(len(shape)))
+        return packed.restride(shape, dtype.newbyteorder("="), dense)
+
+    return PrivateCopy.made_by(repack, "unaligned or byte-swapped")

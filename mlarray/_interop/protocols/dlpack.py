@@ -1,6 +1,7 @@
 """DLPack, legacy and 1.x. The backends' own libraries make and consume the capsules."""
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -65,16 +66,27 @@ def read(producer: Any) -> View:
     """Import from a producer. A legacy capsule cannot say whether it is writable, so is not."""
     backend = _backend_at(producer.__dlpack_device__())
     if backend.is_host:
-        return host_view(np.from_dlpack(producer), producer)
+        capsule, readonly = _request(producer)
+        array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
+        if not (readonly or array.flags.writeable):  # NumPy 2.1 takes all imports as read-only
+            array = HOST.array_at(
+                HOST.address(array), array.shape, array.dtype, array.strides, array
+            )
+        return host_view(array, producer)
     with backend.activate():
-        try:
-            capsule = producer.__dlpack__(stream=backend.dlpack_stream(), max_version=(1, 0))
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = producer.__dlpack__(stream=backend.dlpack_stream())
-        header = _header(capsule)
-        readonly = header is None or bool(header.flags & _READ_ONLY_FLAG)
+        capsule, readonly = _request(producer, stream=backend.dlpack_stream())
         array = backend.from_capsule(capsule)
         return usable(foreign_view(array, backend, backend.current_stream(), producer, readonly))
+
+
+def _request(producer: Any, **options: Any) -> tuple[object, bool]:
+    """Return a capsule, and whether its memory is read-only."""
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # a producer from before DLPack 1.0
+        capsule = producer.__dlpack__(**options)
+    header = _header(capsule)
+    return capsule, header is None or bool(header.flags & _READ_ONLY_FLAG)
 
 
 def device_of(view: View) -> tuple[int, int]:

@@ -92,9 +92,9 @@ def _refuse_unreadable(data: object) -> None:
 
 
 def _column_names(data: object) -> list[str] | None:
-    """Return the names of a table that keeps each column apart, as astropy and awkward do."""
+    """Return the names of a table that keeps each column apart, as astropy's does."""
     if hasattr(type(data), "__getitem__"):
-        for attribute in ("colnames", "fields", "columns"):
+        for attribute in ("colnames", "columns", "fields"):
             names = getattr(data, attribute, None)
             is_text = isinstance(names, list | tuple | Mapping) and all(
                 isinstance(name, str) for name in names
