@@ -254,6 +254,7 @@ def test_sycl_interface(sycl):
     bare = SimpleNamespace(__sycl_usm_array_interface__=x[::-1].__sycl_usm_array_interface__)
     assert ml.MLArray(bare).ptr == x[::-1].ptr
     assert_same(ml.MLArray(bare), MATRIX[::-1, 1:])
+    assert type(x.to_output(like=bare)) is dpnp.ndarray
     assert dpnp.from_dlpack(x).data.ptr == x.ptr
     assert type(x.to_output(like=tensor)) is type(tensor)
 

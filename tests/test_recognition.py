@@ -203,8 +203,12 @@ def test_pint_and_awkward_keep_their_masks(monkeypatch):
     class Quantity:
         magnitude = masked
 
-    class Array(dict):
-        fields = property(list)
+    class Array:
+        def __init__(self, **fields):
+            self.fields = fields
+
+        def __getitem__(self, name):
+            return self.fields[name]
 
         def to_numpy(self):
             return masked

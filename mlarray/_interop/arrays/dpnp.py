@@ -27,7 +27,7 @@ class Dpnp(DeviceLibrary):
 
     def write(self, view: View, labels: OutputLabels) -> Any:
         array, like = interfaces.lend(view), labels.like
-        if like is None:
+        if not hasattr(like, "sycl_queue"):  # none, or an object with only the interface
             return array
         if like.sycl_queue != array.sycl_queue:  # dpnp mixes only arrays of one queue
             if like.sycl_context == array.sycl_context:  # otherwise it is copied
