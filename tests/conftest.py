@@ -101,7 +101,7 @@ def stand_in(cuda):
 
 @pytest.fixture
 def small_blocks(monkeypatch, device):
-    """Shrink the staging ring, so that small arrays go round it many times."""
+    """Shrink the lanes' blocks, so that a small array fills each many times."""
     ml.release_memory(device)
     monkeypatch.setattr(staging, "BLOCK_BYTES", 1024)
     monkeypatch.setattr(staging, "DIRECT_BYTES", 0)

@@ -5,11 +5,14 @@ import subprocess
 import sys
 import textwrap
 import tracemalloc
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import cuda_stand_in
 import numpy as np
+import pytest
 
 import mlarray as ml
 
@@ -19,6 +22,21 @@ import sys
 sys.path.append({str(ROOT / "tests")!r})
 __import__("cuda_stand_in").install()
 """
+
+
+class _Missing:
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith(("_", "pytest")):  # collection inspects a module's globals
+            raise AttributeError(attribute)
+        pytest.skip(f"could not import {self._name!r}")
+
+
+def optional(name):
+    """Return a library. If it is not installed, only the tests that use it are skipped."""
+    return import_module(name) if find_spec(name.partition(".")[0]) else _Missing(name)
 
 
 def assert_same(actual, expected):

@@ -1,7 +1,7 @@
 """Work on other streams. Each test fails if the wait that it names is removed.
 
 dpnp itself holds the memory of its pending kernels, so on SYCL nothing is freed too early even
-without our waits. The tests on a `Ledger` cover those waits where there is no GPU.
+without our waits. The CUDA stand-in covers those waits where there is no GPU.
 """
 
 import ctypes
@@ -16,7 +16,6 @@ import numpy as np
 import pytest
 
 import mlarray as ml
-from mlarray._memory.allocation import Allocation
 
 SIZE = 1 << 20
 
@@ -208,20 +207,20 @@ def test_a_download_is_checked_once_it_has_arrived(ours):
         ml.check_array(gaps, device="cpu")
 
 
-def test_the_ring_is_not_passed_on_while_on_the_wire(accelerator, ours):
+def test_a_lane_is_not_passed_on_while_on_the_wire(accelerator, ours):
     def upload(value):
         return ml.MLArray(np.full(SIZE, value, "f4"), device=accelerator)
 
-    upload(0)  # pinning the ring may wait for the device
+    upload(0)  # pinning a lane's memory may wait for the device
     ours.stall()
     with ThreadPoolExecutor(2) as pool:
         uploads = list(pool.map(upload, (1, 2)))
     assert [x.sum().item() for x in uploads] == [SIZE, 2 * SIZE]
 
 
-def test_the_ring_is_not_refilled_while_on_the_wire(ours):
+def test_a_lane_is_not_refilled_while_on_the_wire(ours):
     values = np.arange(20_000_000, dtype="i4")
-    ml.MLArray(-values)  # pinning the ring may wait for the device
+    ml.MLArray(-values)  # pinning a lane's memory may wait for the device
     ours.stall()
     assert np.array_equal(np.asarray(ml.MLArray(values)), values)
 
@@ -286,64 +285,3 @@ def test_two_threads_on_two_streams(accelerator, other):
     for thread in threads:
         thread.join()
     assert [total.sum().item() for total in totals] == [2 * SIZE, 3 * SIZE]
-
-
-class Ledger:
-    """Stands in for a device with many streams, and lists who waits for whom."""
-
-    forked = False
-
-    def __init__(self):
-        self.waits, self.done = [], threading.Event()
-
-    def activate(self):
-        return threading.Lock()
-
-    def record(self, stream):
-        return stream
-
-    def wait(self, stream, event):
-        self.waits.append(f"{stream} after {event}")
-
-    def synchronize(self):
-        self.waits.append("host after all")
-
-    def is_idle(self, stream):
-        return False
-
-    def finish(self, event):
-        assert self.done.wait(30)
-
-
-def test_a_block_is_freed_after_every_stream_that_used_it():
-    device = Ledger()
-    allocation = Allocation(device, None, "home")
-    allocation.acquire("a")
-    allocation.acquire("b")  # by another thread, before the first has queued its work
-    allocation.release("a")
-    allocation.release("b")
-    del allocation
-    assert device.waits == ["a after home", "b after a", "home after b", "home after a"]
-
-
-def test_one_stream_needs_no_waits_and_an_unknown_one_needs_all():
-    device = Ledger()
-    for consumer, expected in (("home", []), (None, ["host after all"])):
-        allocation = Allocation(device, None, "home")
-        allocation.acquire("home")
-        allocation.share(consumer)
-        allocation.release("home")
-        del allocation
-        assert device.waits == expected
-
-
-def test_a_foreign_array_is_held_while_a_stream_is_busy():
-    device, array, dropped = Ledger(), np.ones(1), threading.Event()
-    weakref.finalize(array, dropped.set)
-    allocation = Allocation(device, array, "theirs", foreign=True)
-    allocation.acquire("ours")
-    allocation.release("ours")
-    del array, allocation
-    assert not dropped.wait(0.1)
-    device.done.set()
-    assert dropped.wait(30)

@@ -11,8 +11,8 @@ before anything imports CuPy. It needs g++.
 
 It cannot show speed; CuPy's own rounding, flushed subnormals and out-of-range casts; inline PTX;
 races within a kernel, misaligned loads or a lack of registers; the host reading device memory;
-a second wait inside one call of CuPy's; a missing wait before an FFT or sparse arithmetic; or torch, JAX, Numba and cuDF on a GPU. Tests
-that need those are marked ``gpu``.
+a second wait inside one call of CuPy's; a missing wait before an FFT or sparse arithmetic; or
+torch, JAX, Numba and cuDF on a GPU. Tests that need those are marked ``gpu``.
 """
 
 import sys
