@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _DEFAULT_LIMIT = 16  # threads take turns at the GIL between tiles, so cannot scale without end
 _BYTES_PER_THREAD = 1 << 20  # less work than this does not repay waking a thread
+_SCRATCH_BYTES = 2_000_000
 _is_shared = ContextVar("mlarray_shared_out", default=False)
 
 
@@ -31,6 +32,26 @@ def thread_count() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(outermost) if outermost.isdecimal() else 0
     return min(cpus, limit or _DEFAULT_LIMIT)
+
+
+def threads_for(nbytes: int) -> int:
+    """Return how many threads `share_out` uses for `nbytes` of work."""
+    if nbytes < 2 * _BYTES_PER_THREAD or _is_shared.get():
+        return 1
+    return min(thread_count(), nbytes // _BYTES_PER_THREAD)
+
+
+def coarsening(threads: int) -> int:
+    """Return how much larger than its cache would like a tile should be, among `threads`.
+
+    Each call that releases the GIL costs many threads about 20 us in series.
+    """
+    return min(4, max(1, threads // 4))
+
+
+def scratch_bytes(result_bytes: int, threads: int) -> int:
+    """Return the temporary memory that each of `threads` may use while it makes a result."""
+    return min(_SCRATCH_BYTES, result_bytes // 4 // threads)
 
 
 @cache

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlarray._convert.cast import Array, cast, obeys
-from mlarray._convert.threads import share_out, thread_count
+from mlarray._convert.threads import coarsening, scratch_bytes, share_out, threads_for
 from mlarray._core.layout import Region, axes_by_stride, grow_tile, regions, slabs
 from mlarray._core.rules import EXACT, KEEP_INTEGERS
 
@@ -14,7 +14,6 @@ SMALL = 4 << 20
 
 _TILE_SIZE = 1 << 18  # elements; with fewer, threads spend their time handing over the GIL
 _TILE_BYTES = 2 << 20  # of the source, which must stay in cache while it is read in several turns
-_SCRATCH_BYTES = 6 << 20  # for all threads together
 _RUN = 512  # elements written in a row; each reads its own cache line, and all must stay in L1
 _SHORT_RUN = 4  # up to here, NumPy's inner loop costs more than the elements that it moves
 _CONFLICT = 512  # bytes; strides that are multiples of this crowd into few cache sets
@@ -64,7 +63,7 @@ def scan_host(values: Array, rules: int) -> bool:
     """Say whether `values` obey the applicable `rules`, with no temporary of their size."""
     if values.nbytes < SMALL:
         return obeys(values, rules)
-    size = _TILE_BYTES // values.itemsize
+    size = _TILE_BYTES * coarsening(threads_for(values.nbytes)) // values.itemsize
     tiles = list(slabs(values.shape, axes_by_stride(values.strides), size))
     return share_out(
         lambda share: all(obeys(values[region], rules) for region in share), tiles, values.nbytes
@@ -83,14 +82,19 @@ def _choose_tile(target: Array, source: Array, read: list[int]) -> tuple[list[in
     is_tall = _LINE <= step < _CONFLICT
     staged = reorders and run > 16 and (is_tall or step % _CONFLICT == 0)
     if staged:
-        nbytes = min(_TILE_BYTES // 4 if is_tall else _TILE_BYTES, _SCRATCH_BYTES // thread_count())
-        size = min(_TILE_SIZE, nbytes // target.itemsize)
+        size = min(_TILE_SIZE, (_TILE_BYTES // 4 if is_tall else _TILE_BYTES) // target.itemsize)
     elif len(shape) > 1 and run <= _SHORT_RUN:
         size = min(_TILE_SIZE, run * (_TILE_BYTES // 2 // max(1, abs(source.strides[-2]))))
     elif reorders:
         size = _TILE_SIZE // 4 if run > 2 * _RUN and step > _PAGE else _TILE_SIZE
     else:
         size = _TILE_BYTES // max(source.itemsize, target.itemsize)
+    threads = threads_for(max(source.nbytes, target.nbytes))
+    if coarsening(threads) > 1:
+        size = max(size, _TILE_SIZE // 2) * coarsening(threads)
+    # A check's mask takes a byte for each element, and padding up to an eighth more.
+    each = 1 + staged * target.itemsize * 9 / 8
+    size = max(_RUN, min(size, int(scratch_bytes(target.nbytes, threads) / each)))
     tile = grow_tile([1] * len(shape), shape, reversed(written), _RUN if reorders else size)
     return grow_tile(tile, shape, reversed(read), size), staged
 

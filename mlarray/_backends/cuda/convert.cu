@@ -186,7 +186,7 @@ __device__ inline unsigned covered(Axis axis, Index start, Side side) {
 // A tile of the first two axes for each block, read along its rows. If TURNS, it is written along
 // its columns, by way of shared memory. Step holds an offset within one tile.
 template <class T, class S, int RULES, int EACH, bool TURNS, class Step>
-__global__ void __launch_bounds__(THREADS, 4) convert_tiled(
+__global__ void __launch_bounds__(THREADS, sizeof(T) > 4 ? 3 : 4) convert_tiled(
     const Plan plan, T* target, const S* source, Index* failed) {
     __shared__ T tile[TURNS ? THREADS * EACH + TILE_PADDING : 1];
     const Axis down = plan.axes[0], across = plan.axes[1];
