@@ -1,8 +1,10 @@
 """Timing one piece of work beside its peers."""
 
+import sys
 import time
 import timeit
 import tracemalloc
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +56,15 @@ def race(work, ours, note="", device="cpu", **peers):
     own, *times = seconds(ours, *peers.values(), device=device)
     theirs, peer = min(zip(times, peers))
     return Row(work, own, peer, theirs, note)
+
+
+def install_stand_in():
+    """Put the tests' stand-in for a GPU under CuPy, and return it."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    import cuda_stand_in
+
+    cuda_stand_in.install()
+    return cuda_stand_in
 
 
 def peak_bytes(function):

@@ -4,6 +4,9 @@ import argparse
 import statistics
 from importlib import import_module
 
+import harness
+from harness import install_stand_in
+
 import mlarray as ml
 
 HOST_MODULES = ["conversion", "container", "boundary", "beyond"]
@@ -54,7 +57,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help="such as conversion, or devices.sycl")
     parser.add_argument("--chart", help="where to save it; benchmarks.png for a full run")
+    parser.add_argument("--stand-in", action="store_true", help="rehearse CUDA; times mean nothing")
     arguments = parser.parse_args()
+    if arguments.stand_in:
+        install_stand_in()
+        harness.ROUNDS = 1
     suites = [suite for name in arguments.suites or HOST_MODULES for suite in suites_named(name)]
     with ml.using_device("cpu"):
         results = {suite.__name__: report(suite) for suite in suites}
