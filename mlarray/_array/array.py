@@ -20,6 +20,7 @@ from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest
 from mlarray._core.layout import ORDERS, Order, Shape, ShapeLike, check_order
 from mlarray._interop import output
 from mlarray._interop.ingest import convert_input, read_described
+from mlarray._interop.library import OutputKind
 from mlarray._interop.protocols import dlpack
 from mlarray._memory.view import View, host_view
 from mlarray._operations import select, serialization
@@ -91,7 +92,7 @@ class MLArray(NumpyProtocols, Buffer):
         *,
         dtype: DTypeRequest = None,
         shape: ShapeLike | None = None,
-        order: str | None = None,
+        order: Literal["C", "F", "A"] | None = None,
         strides: Sequence[int] | None = None,
         device: DeviceLike | None = None,
         copy: bool | None = None,
@@ -251,7 +252,7 @@ class MLArray(NumpyProtocols, Buffer):
     @overload
     def to_output(
         self,
-        kind: str | None = None,
+        kind: OutputKind | None = None,
         *,
         like: object = None,
         dtype: DTypeRequest = None,
@@ -261,7 +262,7 @@ class MLArray(NumpyProtocols, Buffer):
     ) -> Any: ...  # a frame, a series or, where neither holds the values, a NumPy array
     def to_output(
         self,
-        kind: str | None = None,
+        kind: OutputKind | None = None,
         *,
         like: Any = None,
         dtype: DTypeRequest = None,

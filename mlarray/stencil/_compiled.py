@@ -87,11 +87,13 @@ class Program:
 
 
 @lru_cache(maxsize=64)
-def _compile_numba(source: str, real: DType) -> Any:
+def _compile_numba(source: str, real: DType) -> Callable[..., None]:
     # Unsigned indices spare Numba's test for negative ones, which would stop vectorisation.
     names: dict[str, Any] = {"Index": np.uintp, "Real": real.type}
     exec(source, names)
-    return import_module("numba").njit(names["step"], nogil=True, error_model="numpy")
+    njit = import_module("numba").njit
+    step: Callable[..., None] = njit(names["step"], nogil=True, error_model="numpy")
+    return step
 
 
 def bind_numba(program: Program) -> Callable[[], None]:

@@ -27,7 +27,7 @@ class Term(NamedTuple):
     divisors: tuple[MLArray, ...] = ()
 
 
-def bind(data: Any) -> MLArray:
+def bind(data: object) -> MLArray:
     """Return `data`'s own memory. A kernel bound to a copy would miss later changes."""
     return data if isinstance(data, MLArray) else wrap(borrow(data, "A stencil's array"))
 
@@ -60,7 +60,7 @@ def _offset(item: Any) -> int:
         raise IndexError("An offset is an integer, or : or one ... for zero.") from None
 
 
-def field(array: Any) -> Field:
+def field(array: object) -> Field:
     """Make a field of a float32 or float64 array with 1 to 4 dimensions, in any layout.
 
     Index it with offsets from the current cell to get an `Expression`; ``:`` and ``...`` mean
@@ -132,7 +132,7 @@ class Expression:
     __rtruediv__ = __pow__ = __rpow__ = __abs__ = __floordiv__ = __mod__ = _refuse
 
 
-def _weight(weight: Any) -> MLArray:
+def _weight(weight: object) -> MLArray:
     if isinstance(weight, numbers.Number) or not is_array(weight):
         raise TypeError(f"{_NOT_LINEAR} A weight is a real number or an array.")
     array = bind(weight)

@@ -1,7 +1,5 @@
 """Layouts whose rows do not compete for the same cache sets."""
 
-from typing import Any
-
 from mlarray._array.array import MLArray, wrap
 from mlarray._memory.view import allocate
 from mlarray._namespace.creation import as_mlarray
@@ -9,7 +7,7 @@ from mlarray._namespace.creation import as_mlarray
 _LINE = 64  # bytes
 
 
-def padded(x: Any) -> MLArray:
+def padded(x: object) -> MLArray:
     """Copy `x` so that each row starts on a cache line, at a pitch that is no power of two.
 
     The result is an ordinary strided MLArray on the same device.
