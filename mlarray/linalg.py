@@ -99,7 +99,7 @@ def det(x: MLArray, /) -> MLArray:
 
 def diagonal(x: MLArray, /, *, offset: int = 0) -> MLArray:
     """Return a read-only view of a diagonal of the last two axes."""
-    return wrap(as_mlarray(x)._view.follow(lambda array: array.diagonal(offset, -2, -1)).frozen())
+    return wrap(as_mlarray(x)._view.follow(np.ndarray.diagonal, offset, -2, -1).frozen())
 
 
 def eig(x: MLArray, /) -> EigResult:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from mlarray._array.operators import Operators
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from mlarray._array.array import MLArray
 
 Axes = int | tuple[int, ...] | None
+
+_MATRIX_TRANSPOSE, _REAL, _IMAG = attrgetter("mT"), attrgetter("real"), attrgetter("imag")
 
 
 class _Reduction(Protocol):
@@ -114,27 +117,27 @@ class Methods(Operators):
     @property
     def mT(self) -> MLArray:
         """A view with the last two axes swapped."""
-        return self._wrap(self._view.follow(attrgetter("mT")))
+        return self._wrap(self._view.follow(_MATRIX_TRANSPOSE))
 
     @property
     def real(self) -> MLArray:
         """A view of the real part."""
-        return self._wrap(self._view.follow(attrgetter("real")))
+        return self._wrap(self._view.follow(_REAL))
 
     @property
     def imag(self) -> MLArray:
         """A view of the imaginary part. Of real data, read-only zeros."""
         if self._view.array.dtype.kind == "c":
-            return self._wrap(self._view.follow(attrgetter("imag")))
+            return self._wrap(self._view.follow(_IMAG))
         return self._wrap(run(self._wrap, "imag", (self,))._view.frozen())
 
     def transpose(self, *axes: ShapeLike | None) -> MLArray:
         """Return a view with the axes in the given order, by default reversed."""
-        return self._wrap(self._view.follow(methodcaller("transpose", *axes)))
+        return self._wrap(self._view.follow(np.ndarray.transpose, *axes))
 
     def squeeze(self, axis: Axes = None) -> MLArray:
         """Return a view without axes of length one."""
-        return self._wrap(self._view.follow(methodcaller("squeeze", axis)))
+        return self._wrap(self._view.follow(np.ndarray.squeeze, axis))
 
     def reshape(
         self, *shape: ShapeLike, order: Literal["C", "F", "A"] = "C", copy: bool | None = None

@@ -14,7 +14,7 @@ from mlarray._operations.dispatch import run
 
 def broadcast_to(x: MLArray, /, shape: Shape) -> MLArray:
     """Return a read-only view of `x`, stretched to `shape`."""
-    return wrap(as_mlarray(x)._view.follow(lambda array: np.broadcast_to(array, shape)).frozen())
+    return wrap(as_mlarray(x)._view.follow(np.broadcast_to, shape).frozen())
 
 
 @delegated("concat", operands=0)

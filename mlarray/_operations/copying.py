@@ -4,14 +4,14 @@ import warnings
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import Source, axis_order, convert, copy_into, fill
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import DType, holder_of, parse
-from mlarray._core.layout import Shape, check_order
+from mlarray._core.layout import Order, Shape, check_order
 from mlarray._interop.ingest import in_place, read, shape_of
 from mlarray._memory.view import View, host_view, on_device
 from mlarray._operations.arguments import SCALARS, is_parsed, without_missing
@@ -52,18 +52,18 @@ def reshape(view: View, shape: Any, order: Any, copy: bool | None) -> View:
     if order != "C":
         check_order(order, ("C", "F", "A"))
         order = resolve_order(view, order)
-
-    def change(array: Any) -> Any:
-        return array.reshape(shape, order=order, copy=False)
-
     if not copy:
         try:
-            return view.follow(change)
+            return view.follow(_reshaped, shape, order)
         except ValueError:
             pass
     np.broadcast_to(0, view.array.size).reshape(shape)  # a wrong size is not worth a copy
     copied = convert(view, None, order, None, copy, reason="reshape")
-    return copied.follow(change)
+    return copied.follow(_reshaped, shape, order)
+
+
+def _reshaped(array: NDArray[Any], shape: Any, order: Order) -> NDArray[Any]:
+    return array.reshape(shape, order=order, copy=False)
 
 
 def flatten(view: View, order: CopyOrder, copy: bool | None) -> View:

@@ -127,7 +127,7 @@ def _get_host(array: Native, key: tuple[Any, ...]) -> Native:
 
 def _slice(view: View, key: tuple[Any, ...]) -> View:
     """Apply a basic key, keeping a single element as a 0-d view."""
-    return view.follow(operator.itemgetter(key if ... in key else (*key, ...)))
+    return view.sliced(key if ... in key else (*key, ...))
 
 
 class _Selection(NamedTuple):
