@@ -1,6 +1,5 @@
 """The array container that ML estimators use for input and output, and its Array API namespace."""
 
-import sys
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from mlarray._array.buffer import Buffer
 from mlarray._batches.iteration import iter_batches
 from mlarray._convert.trace import trace_copies
 from mlarray._core.device import Device, default_device, devices, per_device, using_device
+from mlarray._core.import_hooks import when_imported
 from mlarray._estimator.attributes import ReflectedAttribute
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.context import using_output_type
@@ -375,8 +375,8 @@ __all__ = [
 
 _OPT_IN = ("dask", "profiling", "stencil", "testing")
 
-if "distributed.protocol" in sys.modules:  # a dask worker must know how to receive our objects
-    import_module("mlarray._dask_protocols")
+# dask's clients and workers must know how to send and receive our objects.
+when_imported("distributed.protocol", lambda: import_module("mlarray._dask_protocols"))
 
 if TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any name
     from mlarray import dask as dask
