@@ -11,11 +11,25 @@ from support import assert_same, peak_bytes, run_python
 
 import mlarray as ml
 from mlarray._convert import table
+from mlarray._interop.registry import BY_KIND
 
-nw = pytest.importorskip("narwhals")
 pd = pytest.importorskip("pandas")
-pl = pytest.importorskip("polars")
 pa = pytest.importorskip("pyarrow")
+
+
+class Optional:
+    """A module that skips only the tests that use it, if it is missing."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith("_") or attribute == "pytestmark":  # pytest's collector asks
+            raise AttributeError(attribute)
+        return getattr(pytest.importorskip(self._name), attribute)
+
+
+nw, pl = Optional("narwhals"), Optional("polars")
 
 NAN = np.nan
 FLOATS = ("float32", "float64")
@@ -29,7 +43,7 @@ FROM_ARROW = {
     "polars": lambda table: pl.from_arrow(table, rechunk=False),
     "arrow-backed pandas": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
     "nullable pandas": lambda table: table.to_pandas(types_mapper=NULLABLE.get),
-    "narwhals": nw.from_native,
+    "narwhals": lambda table: nw.from_native(table),
     "dict": lambda table: dict(zip(table.schema.names, table.columns)),
 }
 frames = pytest.mark.parametrize("frame", FROM_ARROW.values(), ids=FROM_ARROW)
@@ -284,6 +298,7 @@ def test_peak_memory_is_the_result(frame):
 
 
 def test_polars_needs_no_pyarrow():
+    pytest.importorskip("polars")
     code = """
         import sys
         sys.modules["pyarrow"] = None
@@ -296,6 +311,7 @@ def test_polars_needs_no_pyarrow():
 
 @pytest.mark.parametrize("kind", ["pandas", "polars", "pyarrow"])
 def test_outputs_wrap_without_a_copy(kind):
+    pytest.importorskip(kind)
     x = ml.MLArray(np.arange(6.0).reshape(3, 2), order="F")
     out = x.to_output(kind, columns=["a", "b"], copy=False)
     assert nw.from_native(out).columns == ["a", "b"]
@@ -324,5 +340,12 @@ def test_like_gives_type_and_index(device):
     ],
 )
 def test_misplaced_output_options(options, message):
+    pytest.importorskip(options.get("kind", "pandas"))
     with pytest.raises((TypeError, ValueError), match=message):
         ml.MLArray([1, 2]).to_output(**options)
+
+
+@pytest.mark.parametrize("values", [[7, None, 3, 7], [True, None, False], [2.0, None, -1.0]])
+def test_polars_labels_beside_nulls_keep_their_values(values):
+    codes, distinct = BY_KIND["polars"].factorize(pl.Series(values))
+    assert [None if code < 0 else distinct[code] for code in codes] == values

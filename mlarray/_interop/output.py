@@ -11,7 +11,6 @@ from mlarray._interop.library import Library, OutputLabels
 from mlarray._interop.registry import BY_KIND, NUMPY, library_of, native_library
 from mlarray._memory.view import View
 
-NATIVE_KINDS = {"cpu": "numpy", "cuda": "cupy", "sycl": "dpnp"}
 _PLAIN = OutputLabels()
 
 

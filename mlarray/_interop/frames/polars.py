@@ -70,12 +70,12 @@ class Polars(Frames):
             distinct = data.drop_nulls().unique().cast(pl.String)
             codes = data.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
             return codes.fill_null(-1).to_numpy(), distinct.to_numpy()
-        if data.has_nulls():
-            return -data.is_null().cast(pl.Int8).to_numpy(), np.zeros(1)
-        if data.dtype.is_integer() and type(data.dtype) not in _primitives():  # 128 bits
-            distinct = data.unique().sort()
-            return distinct.search_sorted(data).to_numpy(), np.array(distinct.to_list(), object)
-        return None
+        is_wide = data.dtype.is_integer() and type(data.dtype) not in _primitives()  # 128 bits
+        if not (is_wide or data.has_nulls()):
+            return None
+        distinct = data.drop_nulls().unique().sort()
+        codes = data.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+        return codes, np.array(distinct.to_list(), object) if is_wide else distinct.to_numpy()
 
     def wrap(self, values: Array, labels: OutputLabels) -> Any:
         pl = imported("polars")

@@ -82,16 +82,15 @@ def _locate(kind: str, address: int, named: Any, exporter: object) -> tuple[Back
 def lend(view: View) -> Native:
     """Return a device array that another library may use on the current stream."""
     backend = asynchronous(view.backend)
-    with on_device(backend, view):
-        view.share(backend.current_stream())
+    with on_device(backend, view) as stream:
+        view.share(stream)
         return view.holding(view.allocation).array
 
 
 def write_cuda(view: View) -> dict[str, Any]:
     """Return the version 3 interface. The current stream is ordered after all pending work."""
     array, backend = view.array, asynchronous(view.backend)
-    with on_device(backend, view):
-        view.share(backend.current_stream())
+    with on_device(backend, view) as stream:
         return {
             "version": 3,
             "shape": array.shape,
@@ -99,7 +98,7 @@ def write_cuda(view: View) -> dict[str, Any]:
             "descr": array.dtype.descr,
             "data": (view.address if array.size else 0, view.readonly),
             "strides": None if array.flags.c_contiguous else array.strides,
-            "stream": backend.dlpack_stream(),
+            "stream": backend.stream_name(view.exported_stream(stream)),
         }
 
 
