@@ -16,8 +16,8 @@ from mlarray._core.dtypes import SUPPORTED
 from mlarray._estimator import conventions
 from mlarray._estimator.aliasing import is_aliased
 from mlarray._estimator.context import check_output_type
+from mlarray._estimator.features import fitted_names
 from mlarray._estimator.labels import Labels, check_codes
-from mlarray._estimator.names import fitted_names
 from mlarray._interop import output
 from mlarray._interop.frames.columns import Frames
 from mlarray._interop.ingest import in_place

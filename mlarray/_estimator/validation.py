@@ -12,8 +12,8 @@ from mlarray._core.dtypes import FLOAT64, DType, DTypeRequest, choose
 from mlarray._estimator import conventions
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.factorize import factorize, label_columns, one_column
+from mlarray._estimator.features import check_names, record_names
 from mlarray._estimator.labels import encode
-from mlarray._estimator.names import check_names, record_names
 from mlarray._interop.registry import library_of
 from mlarray._memory.view import HasView
 from mlarray._sparse.matrix import SparseMLArray
