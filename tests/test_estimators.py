@@ -144,6 +144,47 @@ def test_inverse_transform_restores_the_frame():
     pd.testing.assert_frame_equal(model.inverse_transform(model.fit_transform(X)), X)
 
 
+@pytest.mark.parametrize("names", [["a", "b"], [2019, 2020], [0, 1]])
+@pytest.mark.filterwarnings("error")
+def test_inverse_transform_refuses_moved_columns(names):
+    X = pd.DataFrame([[1.0, 10.0], [2.0, 30.0], [4.0, 20.0]], columns=names)
+    model = Standardizer().fit(X)
+    scaled = model.transform(X)
+    for same in (scaled, scaled.set_axis(names, axis=1), scaled.set_axis(["p", "q"], axis=1)):
+        pd.testing.assert_frame_equal(model.inverse_transform(same), X)
+    for moved in (scaled.iloc[:, ::-1], scaled.set_axis(names[::-1], axis=1)):
+        with pytest.raises(ValueError, match="same order"):
+            model.inverse_transform(moved)
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        model.inverse_transform(np.ones((3, 1)))
+
+
+def test_inverse_transform_is_checked_even_if_it_drops_the_names():
+    class Careless(Standardizer):
+        @ml.reflect
+        def inverse_transform(self, X):
+            return ml.check_array(X) * self.scale_ + self.mean_
+
+    X = pd.DataFrame({"a": [1, 2], "b": [3, 5]})
+    with pytest.raises(ValueError, match="same order"):
+        Careless().fit(X).inverse_transform(X[["b", "a"]])
+
+
+def test_small_integers_do_not_round_the_target(device):
+    X = np.random.default_rng(0).integers(0, 256, (200, 3), np.uint8)
+    model = Ridge(1e-9).fit(X, 1.7e9 + X @ [0.1, 0.2, 0.3])
+    np.testing.assert_allclose(model.coef_, [0.1, 0.2, 0.3], 1e-6)
+
+
+@pytest.mark.parametrize("estimator", OURS[:2], ids=str)
+def test_rows_are_not_paired_against_their_labels(estimator):
+    X, y = pd.DataFrame({"a": [1.0, 2.0, 5.0, 6.0]}), pd.Series([0, 0, 1, 1])
+    model = clone(estimator).fit(X, y)
+    for method in (model.fit, model.score):
+        with pytest.raises(ValueError, match="same row labels in another order"):
+            method(X, y[::-1])
+
+
 def test_score_on_device_data(device):
     X, y = datasets.load_iris(return_X_y=True)
     data = [ml.asarray(values).to_output() for values in (X, y, y + 1.0)]

@@ -1,10 +1,13 @@
 """reflect, ReflectedAttribute and using_output_type."""
 
 import asyncio
+import cProfile
 import pickle
+import pstats
 import threading
 from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -51,7 +54,8 @@ def test_results_take_the_inputs_type(device):
         assert isinstance(data, type(model.transform(X=data)))
         assert_same(container.unwrap(model.transform(data)), X)
         expected = np.ndarray if container.is_frame else type(data)
-        assert type(model.predict(data)) is type(model.seen_) is expected
+        assert type(model.predict(data)) is expected
+        assert isinstance(model.seen_, expected)
 
 
 def test_frames_keep_index_and_names(device):
@@ -63,13 +67,13 @@ def test_frames_keep_index_and_names(device):
 
 
 def test_containers_of_results(device):
-    Pair = namedtuple("Pair", "low high")
+    Range = namedtuple("Range", "low high")
 
     @ml.reflect
     def summary(scale, X):
         X = ml.check_array(X)
         return {
-            "range": Pair(X.min(axis=0), [X.max() * scale]),
+            "range": Range(X.min(axis=0), [X.max() * scale]),
             "name": "text",
             "own": X.to_output(),
         }
@@ -280,5 +284,242 @@ def test_a_sparse_edit_takes_effect_or_raises(cls):
 
 def test_a_sparse_tensor_attribute_refuses_edits():
     model = Memory().fit(pytest.importorskip("torch").tensor(X).to_sparse())
-    with pytest.raises(RuntimeError, match="Inplace"):
+    with pytest.raises(RuntimeError, match="Edit a clone"):
         model.seen_.mul_(2)
+    with pytest.raises(ValueError, match="read-only"):
+        model.seen_.values().numpy()[0] = 2
+
+
+@pytest.mark.parametrize("in_inference_mode", [False, True])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda tensor: tensor.mul_(2),
+        lambda tensor: tensor.T[0].zero_(),
+        lambda tensor: tensor.data.zero_(),
+        lambda tensor: setattr(tensor, "data", tensor * 2),
+        lambda tensor: tensor.numpy().fill(0),
+        lambda tensor: np.from_dlpack(tensor).fill(0),
+        lambda tensor: ml.copyto(tensor, 0),
+    ],
+)
+def test_a_tensor_that_is_a_copy_refuses_edits(edit, in_inference_mode):
+    torch = pytest.importorskip("torch")
+    model = Memory().fit(torch.tensor(X))
+    # torch cannot share negative strides, any more than another device's memory.
+    model.run(X, lambda model: setattr(model, "seen_", model.seen_[::-1]))
+    with torch.inference_mode(in_inference_mode):
+        with pytest.raises((RuntimeError, ValueError), match="Edit a clone|read-only"):
+            edit(model.seen_)
+        for derived in (
+            model.seen_ * 1,
+            model.seen_.clone(),
+            pickle.loads(pickle.dumps(model.seen_)),
+        ):
+            assert type(derived) is torch.Tensor
+            assert_same(derived, X[::-1])
+
+
+def test_a_square_frame_gives_no_labels_by_luck():
+    def means(X):
+        return ml.check_array(X).mean(axis=0)
+
+    def doubled(X):
+        return ml.check_array(X) * 2
+
+    square = DF[:2]
+    assert list(ml.reflect(means)(square).index) == [0, 1]
+    gram = ml.reflect(lambda X: ml.check_array(X).T @ ml.check_array(X))(square)
+    assert list(gram.index) == [0, 1]
+    pd.testing.assert_frame_equal(ml.reflect(labels=True)(doubled)(square), square * 2)
+    assert list(Memory().fit(square).transform(square).index) == [9, 2]
+    with ml.using_output_type("input"):
+        assert list(Memory().fit(square).predict(square).index) == [9, 2]
+
+
+def test_declared_behaviour():
+    class Model(Memory):
+        @ml.reflect(data="X")
+        def select(self, rows, X=None):
+            return self.seen_[rows]
+
+        @ml.reflect(fit=True)
+        def train(self, X):
+            self.seen_ = ml.check_array(X)
+            return 0.5
+
+        @ml.reflect(fit=False)
+        def configure(self, X):
+            return self
+
+        @ml.reflect(labels=True)
+        def embed(self, X):
+            return ml.check_array(X)
+
+        @ml.reflect(labels=False)
+        def transform(self, X):
+            return ml.check_array(X)[::-1]
+
+    model, ours = Model(), ml.asarray(X)
+    assert (model.train(ours), type(model.seen_)) == (0.5, ml.MLArray)
+    assert type(model.configure(X).seen_) is ml.MLArray
+    rows = np.array([0, 1])
+    assert type(model.select(rows, ours)) is type(model.select(X=ours, rows=rows)) is ml.MLArray
+    assert (type(model.select(rows)), type(model.select(ml.asarray(rows), X))) == (
+        ml.MLArray,
+        np.ndarray,
+    )
+    pd.testing.assert_frame_equal(model.embed(DF), DF)
+    pd.testing.assert_frame_equal(model.transform(DF), pd.DataFrame(X[::-1]))
+    with pytest.raises(TypeError, match="data='Z' must name a parameter"):
+        ml.reflect(data="Z")(lambda X: X)
+    with pytest.raises(TypeError, match="needs a method"):
+        ml.reflect(fit=True)(lambda X: X)
+
+
+def test_validated_data_sets_the_default_device(accelerator):
+    class Model:
+        @ml.reflect
+        def fit(self, X, fails=False):
+            X = ml.validate_data(self, X)
+            self.device_ = (X @ ml.zeros(2)).device, ml.zeros(2).device
+            if fails:
+                raise RuntimeError("failed")
+            return self
+
+        @ml.reflect
+        def stages(self, X):
+            ml.validate_data(self, X, reset=False)
+            yield ml.default_device()
+            yield ml.default_device()
+
+    data = ml.asarray(X)
+    with ml.using_device("cpu"):
+        model = Model().fit(data)
+        assert model.device_ == (accelerator, accelerator)
+        with pytest.raises(RuntimeError, match="failed"):
+            Model().fit(data, fails=True)
+        ml.validate_data(Model(), data)
+        assert [(inside, ml.default_device()) for inside in model.stages(X)] == [
+            (accelerator, "cpu")
+        ] * 2
+
+
+def test_an_arrow_stream_is_data():
+    class Relation:  # as DuckDB's
+        def __arrow_c_stream__(self, requested_schema=None):
+            return pl.from_pandas(DF).__arrow_c_stream__(requested_schema)
+
+    model = Memory().fit(ml.asarray(X))
+    assert type(model.transform(Relation())) is np.ndarray
+
+
+@pytest.mark.filterwarnings("error")
+def test_dok_is_a_sparse_matrix_and_not_a_dict():
+    model = Memory().fit(sp.dok_array(X))
+    assert not any("names" in name or "columns" in name for name in vars(model))
+    assert_same(model.transform(sp.dok_array(X[::-1])).toarray(), X[::-1])
+    assert_same(ml.reflect(lambda X: sp.dok_array(X))(X).toarray(), X)
+
+
+Pair = namedtuple("Pair", "count values")
+NESTS = {
+    "tuple": (lambda array: (2, array), lambda nest: nest[1]),
+    "namedtuple": (lambda array: Pair(2, array), lambda nest: nest.values),
+    "dict": (lambda array: {"count": 2, "values": array}, lambda nest: nest["values"]),
+    "subclass": (lambda array: OrderedDict(values=array), lambda nest: nest["values"]),
+    "deep": (lambda array: {"a": [(0, array)]}, lambda nest: nest["a"][0][1]),
+    "long": (lambda array: [0] * 1000 + [array], lambda nest: nest[-1]),
+}
+
+
+@pytest.mark.parametrize(("pack", "unpack"), NESTS.values(), ids=NESTS)
+def test_nests_alias_nothing(device, pack, unpack):
+    def keep(model):
+        model.seen_ = pack(ml.check_array(data))
+        model.plain_ = pack(ml.check_array(X, copy=True))
+
+    model, data = Memory().fit(X), X.copy()
+    model.run(data, keep)
+    data[...] = -1
+    for name in ("seen_", "plain_"):
+        for action in (attrgetter(name), lambda model, name=name: unpack(getattr(model, name))):
+            result = model.run(X, action)
+            (result if isinstance(result, np.ndarray) else unpack(result))[...] = -1
+    assert type(unpack(model.seen_)) is np.ndarray
+    assert_same(unpack(model.seen_), X)
+    assert_same(ml.asnumpy(unpack(model.plain_)), X)
+    assert type(model.run(X, attrgetter("seen_"))) is type(pack(X))
+
+
+def test_a_dict_of_arrays_refuses_changes_that_would_be_lost():
+    model = Memory().fit(X)
+    model.seen_ = {"values": X, "names": ["a"]}
+    for change in (lambda held: held.update(values=0), lambda held: held.pop("values")):
+        with pytest.raises(TypeError, match="Edit a copy"):
+            change(model.seen_)
+    model.seen_["names"].append("b")
+    model.seen_["values"][0, 0] = 7
+    model.seen_ = model.seen_ | {"more": 1}
+    restored = pickle.loads(pickle.dumps(model.seen_))
+    assert (type(restored), restored["names"], restored["values"][0, 0]) == (dict, ["a", "b"], 7)
+
+
+@pytest.mark.parametrize("value", [[], (), [[], []], [None, None], [[1], [1, 2]], [1, "a"], {}])
+def test_a_list_that_is_no_array_stays_a_list(value):
+    model = Memory()
+    model.seen_ = value
+    assert model.seen_ is value
+    model.seen_ = [1, 2]
+    assert_same(model.seen_, [1, 2])
+
+
+def test_what_a_fit_appends_is_not_the_callers(device):
+    class Model(Memory):
+        @ml.reflect
+        def fit(self, X):
+            self.seen_ = []
+            self.seen_.extend([ml.check_array(X), X])
+            return self
+
+    model = Model().fit(data := X.copy())
+    data[...] = -1
+    assert_same(model.seen_, [X, X])
+
+
+def test_a_nest_may_hold_itself():
+    model, ring = Memory().fit(X), [X]
+    ring.append(ring)
+    model.ring_ = model.seen_ = ring
+    assert_same(model.transform(X), X)
+    assert_same(model.seen_[0], X)
+
+
+def test_a_vocabulary_is_not_read_at_each_call():
+    class Counted(list):
+        reads = 0
+
+        def __iter__(self):
+            for item in super().__iter__():
+                Counted.reads += 1
+                yield item
+
+    model = Memory().fit(X)
+    model.words_, model.pairs_ = Counted(["word"] * 10_000), Counted([("word", 1)] * 10_000)
+    model.run(X, lambda model: model.seen_ * 2)
+    assert Counted.reads < 10
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_many_results_against_many_attributes_take_linear_work(device, shares):
+    def calls(count):
+        model = Memory().fit(X)
+        model.parts_ = [ml.full(2, float(place)) for place in range(count)]
+        with cProfile.Profile() as profile:
+            results = model.run(X, lambda model: [p[:] if shares else p + 0 for p in model.parts_])
+        for result in results:
+            result[...] = -1
+        assert [float(part[0]) for part in model.parts_] == list(range(count))
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 5 * calls(100)

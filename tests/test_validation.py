@@ -56,6 +56,21 @@ def test_assume_finite(rows):
         assert np.isnan(ml.check_array(np.full((rows, 2), np.nan)).sum().item())
 
 
+@pytest.mark.parametrize("accepted", [1, 2.5, Model(), [], ["bsr"]])
+def test_a_bad_accept_sparse_is_named(accepted):
+    with pytest.raises(ValueError, match="accept_sparse must be"):
+        ml.check_array(pytest.importorskip("scipy.sparse").csr_array(X), accepted)
+
+
+def test_a_frame_of_sparse_columns_stays_sparse_where_allowed():
+    frame = pd.DataFrame(X, columns=["a", "b"]).astype(pd.SparseDtype("f4", 0))
+    model = Model()
+    matrix = ml.validate_data(model, frame, accept_sparse="csc")
+    assert (matrix.format, matrix.nnz, list(model.feature_names_in_)) == ("csc", 5, ["a", "b"])
+    assert_same(matrix.toarray(), X)
+    assert_same(ml.check_array(frame), X)
+
+
 def test_one_result_for_each_input(device):
     model = Model()
     assert ml.validate_data(model, X).device == device

@@ -1,7 +1,10 @@
 """Fitted attributes that are MLArrays to their estimator, and the caller's type to others."""
 
+import numbers
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 import numpy as np
 
@@ -10,28 +13,41 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._core.dtypes import NotNumericError
-from mlarray._estimator.aliasing import is_aliased
-from mlarray._estimator.context import Call, check_output_type, is_running, state
-from mlarray._estimator.results import array_library, fitted_type
-from mlarray._estimator.validation import DEVICE
+from mlarray._core.layout import MAX_DIMENSIONS
+from mlarray._estimator import nests
+from mlarray._estimator.aliasing import Footprint
+from mlarray._estimator.context import arguments_of, check_output_type, is_running, state
+from mlarray._estimator.fitted import DEVICE, input_type
 from mlarray._interop import output
-from mlarray._interop.arrays.objects import is_array_type
-from mlarray._interop.library import Library, imported
-from mlarray._interop.registry import BY_KIND, NUMPY, OWN, is_array
+from mlarray._interop.arrays.locked_tensor import locked_copy
+from mlarray._interop.library import Library
+from mlarray._interop.registry import NUMPY, OWN, array_library, is_array
 from mlarray._memory.view import View
 from mlarray._sparse.locked import lock
-from mlarray._sparse.matrix import SparseMLArray, is_sparse, sparse_kind, wrap_sparse
+from mlarray._sparse.matrix import SparseMLArray, is_sparse, wrap_sparse
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar  # which has defaults before Python 3.13
+
+    T = TypeVar("T", default=MLArray)
+else:
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 
-class ReflectedAttribute:
+class ReflectedAttribute(Generic[T]):
     """A fitted array attribute, declared on the estimator's class.
 
     Inside the estimator's reflected methods it is an MLArray. Outside, it has the array type that
     goes with the data given to ``fit``, and an edit to it either reaches the model or raises.
 
     Assigning copies the caller's memory and partial views, so the model neither changes with
-    its input nor keeps a large array alive. A list of arrays is treated item by item, and is
-    a tuple outside. Values that are not numeric are stored as they are.
+    its input nor keeps a large array alive. Arrays in lists, tuples and dicts are treated one
+    by one; outside, such a list is a tuple and such a dict is read-only. A list of numbers becomes
+    an array, and any other value is stored as it is.
+
+    Type checkers see the inside: an MLArray, or `T` for ``ReflectedAttribute[T]()``.
 
     Examples
     --------
@@ -52,6 +68,10 @@ class ReflectedAttribute:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
+    @overload
+    def __get__(self, estimator: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, estimator: object, owner: type | None = None) -> T: ...
     def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
@@ -62,18 +82,29 @@ class ReflectedAttribute:
         calls, asked = state.get()
         if asked is None and calls and (calls[-1][0] is estimator or is_running(estimator, calls)):
             return value
-        if not _holds_ours(value):
+        is_one_array = type(value) is MLArray
+        if not (is_one_array or any(map(_is_ours, nests.leaves(value)))):
             return value
         asked = asked or getattr(estimator, "output_type", None)
         check_output_type(asked)
-        if asked in (None, "input"):
-            return _hand_out(value, *fitted_type(estimator))
-        return _hand_out(value, array_library(BY_KIND[asked]), None)
+        backend: Backend | None
+        if asked is None or asked == "input":
+            library, backend = input_type(estimator)
+        else:
+            library, backend = array_library(output.library_named(asked)), None
+        if library is OWN:
+            return value
+        if is_one_array:
+            return _hand_out(value, library, backend)
+        hand_out = partial(_hand_out, library=library, backend=backend)
+        return nests.map_leaves(hand_out, value, nests.refilled_read_only)
 
-    def __set__(self, estimator: Any, value: Any) -> None:
-        estimator.__dict__[self._name] = _take_in(estimator, value)
+    def __set__(self, estimator: object, value: object) -> None:
+        calls = state.get()[0]
+        arguments = Footprint(arguments_of(calls)) if is_running(estimator, calls) else None
+        estimator.__dict__[self._name] = _take_in(estimator, value, arguments)
 
-    def __delete__(self, estimator: Any) -> None:
+    def __delete__(self, estimator: object) -> None:
         if self._name not in estimator.__dict__:
             raise self._absent(estimator)
         del estimator.__dict__[self._name]
@@ -84,56 +115,91 @@ class ReflectedAttribute:
         )
 
 
-def _take_in(estimator: Any, value: Any) -> Any:
-    """Return `value` as the estimator stores it: in MLArrays that nothing else can change."""
-    sparse = is_sparse(value)
-    if type(value) in (list, tuple):
-        if any(is_array_type(type(item)) or is_sparse(item) for item in value):
-            return type(value)(_take_in(estimator, item) for item in value)
-    elif not (sparse or is_array(value)):
-        return value
-    elif isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "OSUTmMV":
+def detach_nested(estimator: object, arguments: Iterable[Any]) -> None:
+    """After a fit, copy what it put into a list or dict attribute that is the caller's memory.
+
+    Appending does not pass through the attribute, as assigning does.
+    """
+    footprint, attributes = Footprint(arguments), getattr(estimator, "__dict__", {})
+
+    def detach(item: Any) -> Any:
+        is_shared = _is_ours(item) and any(map(footprint.overlaps, _views(item)))
+        is_foreign = not _is_ours(item) and nests.has_memory(item)
+        return _stored(estimator, footprint, item) if is_shared or is_foreign else item
+
+    for name, value in attributes.items():
+        is_reflected = isinstance(getattr(type(estimator), name, None), ReflectedAttribute)
+        if is_reflected and nests.is_nest(value):
+            attributes[name] = nests.map_leaves(detach, value, nests.refilled_if_changed)
+
+
+def _take_in(estimator: object, value: Any, arguments: Footprint | None) -> Any:
+    """Return `value` as the estimator stores it: in MLArrays that nothing else can change.
+
+    `arguments` are those of the running calls, and None outside the estimator's own methods.
+    """
+    store = partial(_stored, estimator, arguments)
+
+    def store_array(item: Any) -> Any:
+        return store(item) if nests.has_memory(item) else item
+
+    if not nests.is_nest(value):
+        return store(value) if is_array(value) or is_sparse(value) else value
+    if any(map(nests.has_memory, nests.leaves(value))):
+        return nests.map_leaves(store_array, value, nests.refilled_if_changed)
+    if _starts_with_a_number(value):
+        with suppress(TypeError, ValueError):  # it is ragged, or mixed
+            return store(value)
+    return value
+
+
+def _starts_with_a_number(nest: Any) -> bool:
+    """Say whether a nest may spell an array. One that is empty, or all None, is to be filled."""
+    for _ in range(MAX_DIMENSIONS):
+        if type(nest) not in (list, tuple):
+            break
+        nest = next((item for item in nest if item is not None), None)
+    return isinstance(nest, numbers.Number | np.bool_)
+
+
+def _stored(estimator: object, arguments: Footprint | None, value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "OSUTmMV":
         return value.copy()
-    calls = state.get()[0]
-    inside = is_running(estimator, calls)
-    stays = inside and isinstance(value, MLArray | SparseMLArray)
+    stays = arguments is not None and _is_ours(value)
     device = None if stays else getattr(estimator, DEVICE, None)
     try:
-        held = (SparseMLArray if sparse else MLArray)(value, device=device)
+        held = (SparseMLArray if is_sparse(value) else MLArray)(value, device=device)
     except NotNumericError:
         return value
-    views = held._parts.views if isinstance(held, SparseMLArray) else (held._view,)
-    if any(_is_borrowed(view, calls, inside) for view in views):
+    if arguments is None or any(_is_borrowed(view, arguments) for view in _views(held)):
         return held.copy()
     return value if stays else held
 
 
-def _holds_ours(value: Any) -> bool:
-    if type(value) in (list, tuple):
-        return any(map(_holds_ours, value))
+def _is_ours(value: object) -> bool:
     return isinstance(value, MLArray | SparseMLArray)
 
 
-def _is_borrowed(view: View, calls: tuple[Call, ...], inside: bool) -> bool:
+def _views(array: MLArray | SparseMLArray) -> tuple[View, ...]:
+    return array._parts.views if isinstance(array, SparseMLArray) else (array._view,)
+
+
+def _is_borrowed(view: View, arguments: Footprint) -> bool:
     """Say whether `view` is the caller's memory, read-only, or only a part of its block."""
-    if view.owner is not None or view.readonly or not inside:
+    if view.owner is not None or view.readonly:
         return True
-    arguments = [value for _, args, kwargs in calls for value in (*args, *kwargs.values())]
-    return view.array.nbytes < view.backend.block_size(view.array) or is_aliased(view, arguments)
+    return view.array.nbytes < view.backend.block_size(view.array) or arguments.overlaps(view)
 
 
 def _hand_out(value: Any, library: Library, backend: Backend | None) -> Any:
-    """Share the attribute's memory if that can be done, and else return a copy that is locked."""
-    if library is OWN or not _holds_ours(value):
-        return value
+    """Share an array's memory if that can be done, and else return a copy that is locked."""
     if isinstance(value, SparseMLArray):
-        return _hand_out_sparse(value, library)
-    if not isinstance(value, MLArray):  # a tuple, since replacing an item would be lost
-        return tuple(_hand_out(item, library, backend) for item in value)
+        return share_or_lock(value, library)
+    if not isinstance(value, MLArray):
+        return value
     view = value._view
     backend = backend or library.place(view.backend)
-    # JAX's arrays must never change, and the attribute may.
-    if backend is view.backend and library.kind != "jax" and not library.copy_reason(view):
+    if backend is view.backend and not library.is_immutable and not library.copy_reason(view):
         result = output.write(view, library, backend)
     else:
         result = library.write_locked(convert(view, None, library.order, backend, True))
@@ -142,16 +208,15 @@ def _hand_out(value: Any, library: Library, backend: Backend | None) -> Any:
     return result[()] if type(result) is np.ndarray and not result.ndim else result
 
 
-def _hand_out_sparse(value: SparseMLArray, library: Library) -> Any:
+def share_or_lock(matrix: SparseMLArray, library: Library) -> Any:
     """Share the values with the sparse library of their device, or else return a locked copy."""
-    kind = sparse_kind(library.kind)
+    kind = library.sparse_kind
     if kind == "torch":  # whose in-place operations may replace the arrays
-        with imported("torch").inference_mode():
-            return value.to_output(kind).clone()
-    if kind == "cupyx" and library.place(value._backend) is value._backend:
+        return locked_copy(matrix.to_output(kind))
+    if kind == "cupyx" and library.place(matrix._backend) is matrix._backend:
         with suppress(ValueError):
-            return value.to_output(kind, copy=False)
-    parts = value._parts.changed(lambda view: convert(view, backend=HOST).frozen())
-    if value._backend.is_host:
-        parts = parts._replace(data=value._parts.data)
+            return lock(matrix.to_output(kind, copy=False))
+    parts = matrix._parts.changed(lambda view: convert(view, backend=HOST).frozen())
+    if matrix._backend.is_host:
+        parts = parts._replace(data=matrix._parts.data)
     return lock(wrap_sparse(parts).to_output("scipy"))

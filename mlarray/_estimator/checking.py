@@ -1,38 +1,48 @@
 """Converting and checking one input."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 
-from mlarray._array.array import wrap
+from mlarray._array.array import MLArray, wrap
 from mlarray._convert.faults import BadValueError
 from mlarray._core.device import DeviceLike, backend_of
-from mlarray._core.dtypes import SUPPORTED, DTypeRequest, parse
+from mlarray._core.dtypes import SUPPORTED, DType, DTypeRequest, parse
 from mlarray._core.layout import ORDERS, Shape, check_order
 from mlarray._core.rules import EXACT, FINITE, NO_INFINITY, NO_NEGATIVE
 from mlarray._estimator.conventions import assumes_finite, name_of
+from mlarray._estimator.options import ArrayOptions, FiniteRule, OrderRequest, SparseFormats
 from mlarray._interop.ingest import convert_input, read
 from mlarray._interop.library import sparse_refusal
 from mlarray._memory.view import View, host_view
-from mlarray._sparse.matrix import ingest_sparse, is_sparse, read_sparse, wrap_sparse
+from mlarray._sparse.frames import is_sparse_frame
+from mlarray._sparse.matrix import SparseMLArray, ingest_sparse, is_sparse, read_sparse, wrap_sparse
 from mlarray._sparse.parts import FORMATS
 
 _FINITE_RULES = {True: EXACT | FINITE, False: EXACT, "allow-nan": EXACT | NO_INFINITY}
 _QUICK_SCAN = 4096  # elements; scanning fewer costs less than asking scikit-learn whether to
 
 
+@overload
+def check_array(
+    X: object, accept_sparse: Literal[False] = False, **options: Unpack[ArrayOptions]
+) -> MLArray: ...
+@overload
+def check_array(
+    X: object, accept_sparse: SparseFormats, **options: Unpack[ArrayOptions]
+) -> MLArray | SparseMLArray: ...
 def check_array(
     X: Any,
-    accept_sparse: bool | str | Sequence[str] = False,
+    accept_sparse: SparseFormats = False,
     *,
     dtype: DTypeRequest = ("float32", "float64"),
-    order: str | None = "A",
+    order: OrderRequest = "A",
     device: DeviceLike | None = None,
     accept_large_sparse: bool = True,
     copy: bool = False,
     force_writeable: bool = False,
-    ensure_all_finite: bool | Literal["allow-nan"] = True,
+    ensure_all_finite: FiniteRule = True,
     ensure_non_negative: bool = False,
     ensure_2d: bool = True,
     allow_nd: bool = False,
@@ -40,7 +50,7 @@ def check_array(
     ensure_min_features: int = 1,
     estimator: object = None,
     input_name: str = "",
-) -> Any:
+) -> MLArray | SparseMLArray:
     """Return any input as a checked MLArray or SparseMLArray, in one pass and at most one copy.
 
     Parameters
@@ -49,6 +59,7 @@ def check_array(
         Any typed data that `MLArray` takes, or a sparse matrix.
     accept_sparse : bool, str or list of str
         The sparse formats allowed, of "csr", "csc" and "coo". Any other becomes the first.
+        A frame of sparse columns stays sparse if this allows it.
     dtype : dtype, tuple of dtypes, "numeric" or None
         As for `MLArray`. "numeric" and None keep the data's. Complex data is refused unless a
         complex dtype is named.
@@ -98,18 +109,24 @@ def check_array(
     if type(X) is np.ndarray and X.dtype in SUPPORTED:
         source = host_view(X.view(), X)
         shape, values, readonly = X.shape, X, source.readonly
-    elif is_sparse(X):
-        format = _sparse_format(X, accept_sparse)
-        parts = read_sparse(X)[0]
+    elif is_sparse(X) or (accept_sparse and is_sparse_frame(X)):
+        formats = _sparse_formats(accept_sparse)
+        try:
+            sparse = read_sparse(X, dtype)
+        except BadValueError as error:
+            error.name = input_name
+            raise
+        format = sparse.format if sparse.format in formats else formats[0]
+        parts = sparse.parts
         shape, values, readonly = parts.shape, parts.data.array, parts.data.readonly
     else:
         source = read(X, dtype, input_name)
         values = source.array if isinstance(source, View) else source
         shape, readonly = values.shape, values is not source and source.readonly
     if values.dtype.kind == "c":
-        _check_complex(dtype, input_name)
+        check_complex(dtype, input_name)
     if len(shape) != 2 or shape[0] < ensure_min_samples or shape[1] < ensure_min_features:
-        _check_rank(shape, ensure_2d, allow_nd, input_name)
+        check_rank(shape, ensure_2d, allow_nd, input_name, estimator)
         _check_lengths(shape, ensure_min_samples, ensure_min_features, estimator)
 
     copies = copy or (force_writeable and readonly) or None
@@ -123,7 +140,9 @@ def check_array(
                     order,
                 )
             narrow = not accept_large_sparse
-            return wrap_sparse(ingest_sparse(X, format, dtype, backend, copies, rules, narrow))
+            return wrap_sparse(
+                ingest_sparse(X, format, dtype, backend, copies, rules, narrow, sparse)
+            )
         except BadValueError as error:
             if not (rules & FINITE and assumes_finite()):
                 error.name = input_name
@@ -131,29 +150,38 @@ def check_array(
             rules &= ~FINITE
 
 
-def _sparse_format(X: Any, accepted: bool | str | Sequence[str]) -> str | None:
-    """Return the format to convert `X` to, or None to keep it."""
-    if accepted is False or accepted is None:
-        raise sparse_refusal()
-    if accepted is True:
-        return None
+def dtypes_in(request: Any) -> list[DType]:
+    """Return the dtypes that a ``dtype=`` request names."""
+    if request is None or (type(request) is str and request == "numeric"):
+        return []
+    return list(map(parse, request if isinstance(request, tuple | list) else [request]))
+
+
+def _sparse_formats(accepted: object) -> list[Any]:
+    """Return the formats that `accept_sparse` allows. Any other is converted to the first."""
+    if accepted is None or isinstance(accepted, bool | np.bool_):
+        if not accepted:
+            raise sparse_refusal()
+        return list(FORMATS)
     named = [accepted] if isinstance(accepted, str) else accepted
-    if not (formats := [format for format in named if format in FORMATS]):
-        raise ValueError(f"accept_sparse must name one of {', '.join(FORMATS)}; got {accepted!r}.")
-    own = getattr(X, "format", None) or str(X.layout).removeprefix("torch.sparse_")
-    return own if own in formats else formats[0]
+    if not isinstance(named, Iterable) or not (formats := [one for one in named if one in FORMATS]):
+        raise ValueError(
+            f"accept_sparse must be a bool, or name one or more of {', '.join(FORMATS)}; "
+            f"got {accepted!r}."
+        )
+    return formats
 
 
-def _check_complex(dtype: Any, name: str) -> None:
-    options = () if dtype is None else dtype if isinstance(dtype, tuple | list) else [dtype]
-    if not any(parse(option).kind == "c" for option in options):
+def check_complex(dtype: DTypeRequest, name: str) -> None:
+    """Refuse complex data, unless `dtype` asks for it."""
+    if not any(option.kind == "c" for option in dtypes_in(dtype)):
         raise ValueError(
             f"Complex data not supported in {name or 'the input'}. Pass its real and imaginary "
             "parts as separate features."
         )
 
 
-def _check_rank(shape: Shape, ensure_2d: bool, allow_nd: bool, name: str) -> None:
+def check_rank(shape: Shape, ensure_2d: bool, allow_nd: bool, name: str, estimator: object) -> None:
     subject = name or "the input"
     if ensure_2d and len(shape) < 2:
         raise ValueError(
@@ -164,7 +192,7 @@ def _check_rank(shape: Shape, ensure_2d: bool, allow_nd: bool, name: str) -> Non
     if len(shape) > 2 and not allow_nd:
         raise ValueError(
             f"Found array with dim {len(shape)}: {subject} has shape {shape}, but at most 2 "
-            "dimensions are allowed. Flatten each sample to one row."
+            f"dimensions are allowed{_by(estimator)}. Flatten each sample to one row."
         )
 
 
@@ -174,8 +202,11 @@ def _check_lengths(shape: Shape, samples: int, features: int, estimator: object)
     minimums = [("sample", samples), ("feature", features if len(shape) == 2 else 0)]
     for length, (noun, minimum) in zip(shape, minimums):
         if length < minimum:
-            by = "" if estimator is None else f" by {name_of(estimator)}"
             raise ValueError(
                 f"Found array with {length} {noun}(s) (shape={shape}) while a minimum of "
-                f"{minimum} is required{by}."
+                f"{minimum} is required{_by(estimator)}."
             )
+
+
+def _by(estimator: object) -> str:
+    return "" if estimator is None else f" by {name_of(estimator)}"

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
+from mlarray._interop.library import OutputKind
 from mlarray._interop.registry import BY_KIND
 
+OutputType: TypeAlias = Literal[OutputKind, "input"]
 Call: TypeAlias = tuple[object, tuple[Any, ...], dict[str, Any]]
 """A running call's estimator (None for a plain function), arguments and keywords."""
 
@@ -24,7 +26,7 @@ def check_output_type(output_type: object) -> None:
 
 
 @contextmanager
-def using_output_type(output_type: str | None) -> Iterator[None]:
+def using_output_type(output_type: OutputType | None) -> Iterator[None]:
     """Choose the type of reflected results inside a ``with`` block, for this thread or task.
 
     It does not reach the estimators that a reflected method itself uses.
@@ -45,3 +47,7 @@ def using_output_type(output_type: str | None) -> Iterator[None]:
 
 def is_running(estimator: object, calls: tuple[Call, ...]) -> bool:
     return any(call[0] is estimator for call in calls)
+
+
+def arguments_of(calls: tuple[Call, ...]) -> list[Any]:
+    return [value for _, args, kwargs in calls for value in (*args, *kwargs.values())]

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterator
+from datetime import date
 from operator import itemgetter
 from typing import Any
 
@@ -24,13 +25,13 @@ _TABLE_LIMIT = 1 << 20  # the widest range of integers that is looked up directl
 _SAMPLE = 4096
 
 
-def label_columns(y: Any) -> tuple[list[Any], bool]:
+def label_columns(y: Any, name: str = "y") -> tuple[list[Any], bool]:
     """Split labels into columns, and say whether they had two dimensions."""
     library = library_of(type(y))
     if (inner := _unwrapped(library, y)) is not y:
-        return label_columns(inner)
+        return label_columns(inner, name)
     if (columns := library.split(y)) is not None:
-        return list(map(one_column, columns)), True
+        return [one_column(column, f"Each column of {name}") for column in columns], True
     if library.is_frame:
         return [y], False
     if library is OBJECTS:
@@ -39,9 +40,9 @@ def label_columns(y: Any) -> tuple[list[Any], bool]:
         values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
         values = np.asarray(values)
     else:
-        values = convert(read(y, None, "y"), backend=HOST).array
+        values = convert(read(y, None, name), backend=HOST).array
     if values.ndim not in (1, 2):
-        raise ValueError(f"y should be a 1d array of labels, but has shape {values.shape}.")
+        raise ValueError(f"{name} should be a 1d array of labels, but has shape {values.shape}.")
     return ([values], False) if values.ndim == 1 else (list(values.T), True)
 
 
@@ -51,7 +52,7 @@ def _unwrapped(library: Library, y: Any) -> Any:
 
 
 def one_column(labels: Any, name: str = "Each column of y") -> Any:
-    columns, is_matrix = label_columns(labels)
+    columns, is_matrix = label_columns(labels, name)
     if is_matrix and len(columns) != 1:
         raise ValueError(f"{name} must be flat, but has {len(columns)} columns.")
     return columns[0]
@@ -67,34 +68,47 @@ def _from_objects(y: Any) -> Array:
     return np.array(cells.tolist()) if is_plain else cells
 
 
-def factorize(column: Any) -> tuple[Array, Array]:
-    """Return the codes of one column of labels, and its classes in their own dtype."""
-    found = None if isinstance(column, np.ndarray) else library_of(type(column)).factorize(column)
-    if found is None:
-        values = np.asarray(column)
-        if values.ndim != 1:
-            raise _not_single_values()
-        found = (_by_hashing if values.dtype.kind in "OT" else _by_value)(values)
-    codes, distinct = found
+def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tuple[Array, Array]:
+    """Return the codes of one column of labels, and its classes in their own dtype.
+
+    A missing label raises, or with `allow_missing` has the code -1.
+    """
+    codes, distinct = _in_any_order(column, name)
     absent = _absent(distinct)
     if absent.any() or codes.min(initial=0) < 0:
-        row = ((codes < 0) | np.append(absent, True)[codes]).argmax()
-        raise ValueError(f"Input y contains NaN: a missing label at row {row}. Drop such rows.")
-    distinct = _checked(distinct, codes)
+        is_missing = (codes < 0) | np.append(absent, True)[codes]
+        if not allow_missing:
+            raise ValueError(
+                f"Input {name} contains NaN: a missing label at row {is_missing.argmax()}. "
+                "Drop such rows."
+            )
+        codes = np.where(is_missing, -1, np.append(np.cumsum(~absent) - 1, -1)[codes])
+        distinct = distinct[~absent]
+    distinct = _checked(distinct, codes, name)
     try:
         ranking = np.argsort(distinct, kind="stable")
     except TypeError:
         raise ValueError(
-            f"Unknown label type: y holds {_family(distinct[0])} objects, which cannot be sorted. "
-            "Give integers or strings as labels."
+            f"Unknown label type: {name} holds {family(distinct[0])} objects, which cannot be "
+            "sorted. Give integers or strings as labels."
         ) from None
     if (ranking != np.arange(len(ranking))).any():
-        codes = recode(codes, np.argsort(ranking))
+        codes = recode(codes, np.append(np.argsort(ranking), -1))
     return codes.astype(CODE, copy=False), distinct[ranking]
 
 
+def _in_any_order(column: Any, name: str) -> tuple[Array, Array]:
+    found = None if isinstance(column, np.ndarray) else library_of(type(column)).factorize(column)
+    if found is not None:
+        return found
+    values = np.asarray(column)
+    if values.ndim != 1:
+        raise _not_single_values(name)
+    return _by_hashing(values, name) if values.dtype.kind in "OT" else _by_value(values)
+
+
 def recode(codes: Array, table: Array) -> Array:
-    """Return ``table[codes]``, for codes that are in range."""
+    """Return ``table[codes]``, for codes that are in range or are -1."""
     result, table = np.empty(len(codes), CODE), table.astype(CODE)
     _for_runs(codes, lambda run: table.take(codes[run], out=result[run], mode="wrap"))
     return result
@@ -153,7 +167,7 @@ def _by_search(values: Array) -> tuple[Array, Array] | None:
     return codes, np.concatenate([known, rare])
 
 
-def _by_hashing(values: Array) -> tuple[Array, Array]:
+def _by_hashing(values: Array, name: str) -> tuple[Array, Array]:
     table = _Numbering()
     codes = np.empty(len(values), CODE)
     try:
@@ -164,17 +178,17 @@ def _by_hashing(values: Array) -> tuple[Array, Array]:
             few = len(table) <= 256
             codes[start : start + _SAMPLE] = np.frombuffer(bytes(found), "u1") if few else found
     except TypeError:
-        raise _not_single_values() from None
+        raise _not_single_values(name) from None
     if any(map(is_array_type, set(map(type, table)))):  # equal tensors hash apart
-        raise _not_single_values()
+        raise _not_single_values(name)
     distinct = np.fromiter(table, object, len(table))
     return codes, distinct if _absent(distinct).any() else distinct.astype(values.dtype)
 
 
-def _not_single_values() -> ValueError:
+def _not_single_values(name: str) -> ValueError:
     return ValueError(
-        "Unknown label type: y holds lists, arrays or other unhashable objects. Give one label "
-        "per row, or for several outputs a matrix."
+        f"Unknown label type: {name} holds lists, arrays or other unhashable objects. Give one "
+        "label per row, or for several outputs a matrix."
     )
 
 
@@ -191,23 +205,27 @@ def _absent(distinct: Array) -> Array:
     return np.array([type(label) in gaps or label != label for label in distinct], bool)
 
 
-def _checked(distinct: Array, codes: Array) -> Array:
+def _checked(distinct: Array, codes: Array, name: str) -> Array:
     """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
     distinct = narrowed(distinct)
-    if distinct.dtype == object and len(kinds := set(map(_family, distinct))) > 1:
+    if distinct.dtype == object and len(kinds := set(map(family, distinct))) > 1:
         raise ValueError(
-            f"Unknown label type: y mixes {' and '.join(sorted(kinds))}. Give them one type."
+            f"Unknown label type: {name} mixes {' and '.join(sorted(kinds))}. Give them one type."
         )
     if distinct.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y. Give integers or strings as labels.")
+        raise ValueError(f"Complex data not supported in {name}. Labels are integers or strings.")
     if distinct.dtype.kind == "f":
         for problem, bad in (
-            ("Input y contains infinity", np.isinf(distinct)),
-            ("Unknown label type: continuous. y has a fraction", distinct != np.trunc(distinct)),
+            (f"Input {name} contains infinity", np.isinf(distinct)),
+            (
+                f"Unknown label type: continuous. {name} has a fraction",
+                distinct != np.trunc(distinct),
+            ),
         ):
             if bad.any():
+                row = np.append(bad, False)[codes].argmax()
                 raise ValueError(
-                    f"{problem} at row {bad[codes].argmax()}. Labels are integers or strings; "
+                    f"{problem} at row {row}. Labels are integers or strings; "
                     "for a continuous target, use a regressor."
                 )
     return distinct if distinct.dtype.isnative else distinct.astype(distinct.dtype.newbyteorder())
@@ -215,7 +233,7 @@ def _checked(distinct: Array, codes: Array) -> Array:
 
 def narrowed(objects: Array) -> Array:
     """Give Python numbers a dtype that keeps them apart, and return any other labels as is."""
-    if objects.dtype != object or set(map(_family, objects)) != {"numbers"}:
+    if objects.dtype != object or set(map(family, objects)) != {"numbers"}:
         return objects
     labels = objects.tolist()
     values = np.array(labels)
@@ -228,7 +246,10 @@ def narrowed(objects: Array) -> Array:
     return floats if exact else np.array([int(label) for label in labels], object)
 
 
-def _family(label: object) -> str:
+def family(label: object) -> str:
+    """Name the kind of a label. Labels of different kinds are never equal."""
     if isinstance(label, str):
         return "strings"
+    if isinstance(label, date):
+        return "dates"
     return "numbers" if isinstance(label, numbers.Number | np.bool_) else type(label).__name__

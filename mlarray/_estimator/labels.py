@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
-from mlarray._estimator.factorize import factorize, label_columns, narrowed, one_column, recode
-from mlarray._interop.arrays.objects import is_array_type
+from mlarray._estimator.context import arguments_of, state
+from mlarray._estimator.encoding import is_per_column, places_in
+from mlarray._estimator.factorize import factorize, label_columns, narrowed, one_column
+from mlarray._interop.row_labels import check_row_labels
 from mlarray._namespace.creation import as_mlarray
 
 
@@ -31,19 +33,20 @@ class Labels:
     __module__ = "mlarray"
     __slots__ = ("classes", "codes")
 
-    def __init__(self, codes: Any, classes: Any) -> None:
+    def __init__(self, codes: object, classes: Any) -> None:
         self.codes: MLArray = as_mlarray(codes)
         if self.codes.dtype.kind not in "biu":
             raise TypeError(f"codes must be integers or booleans, not {self.codes.dtype}.")
         if self.codes.dtype == bool:
             self.codes = self.codes.astype("uint8")
-        several = isinstance(classes, list) and bool(classes) and all(map(_is_many, classes))
+        several = is_per_column(classes)
         if several and self.codes.shape[1:] != (len(classes),):
             raise ValueError(
                 f"There are classes for {len(classes)} outputs, but codes has shape "
                 f"{self.codes.shape}. Give one column of codes for each."
             )
-        self.classes: Any = list(map(_as_classes, classes)) if several else _as_classes(classes)
+        self.classes: Array | list[Array]
+        self.classes = list(map(_as_classes, classes)) if several else _as_classes(classes)
 
     def decode(self) -> NDArray[Any]:
         """Return the labels as a NumPy array."""
@@ -56,24 +59,25 @@ class Labels:
             columns = [column.astype(object) for column in columns]
         return np.column_stack(columns)
 
-    def equals(self, y: Any) -> MLArray:
+    def equals(self, y: object) -> MLArray:
         """Return whether each prediction equals the label in `y`, on the codes' device.
 
-        A label that is not among the classes equals no prediction.
+        A label that is not among the classes equals no prediction. Inside a reflected call, `y`
+        may not have an argument's row labels in another order.
         """
+        for argument in arguments_of(state.get()[0]):
+            check_row_labels([("X", argument), ("y", y)])
         columns, _ = label_columns(y)
         known = self.classes if isinstance(self.classes, list) else [self.classes] * len(columns)
-        truth = np.column_stack([encode(*pair, strict=False) for pair in zip(columns, known)])
+        truth = np.column_stack(
+            [places_in(own, *factorize(column), "y", -1) for column, own in zip(columns, known)]
+        )
         if len(truth) != len(self.codes) or truth.size != self.codes.size:
             raise ValueError(f"y has shape {truth.shape}, but the predictions {self.codes.shape}.")
         return self.codes == truth.reshape(self.codes.shape)
 
     def __repr__(self) -> str:
         return f"Labels(codes={self.codes!r}, classes={self.classes!r})"
-
-
-def _is_many(item: Any) -> bool:
-    return isinstance(item, list | tuple) or (is_array_type(type(item)) and np.ndim(item) > 0)
 
 
 def _as_classes(classes: Any) -> Array:
@@ -91,22 +95,3 @@ def _look_up(classes: Array, codes: Array) -> Array:
     if codes.size:
         check_codes(int(codes.min()), int(codes.max()), len(classes))
     return classes[codes]
-
-
-def encode(column: Any, classes: Array, *, strict: bool = True) -> Array:
-    """Return each label's place in `classes`. An unseen one raises, or without `strict` is -1."""
-    codes, distinct = factorize(column)
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    table = np.array([places.get(label, -1) for label in distinct.tolist()], int)
-    unseen = table < 0
-    if unseen.any() and (strict or _is_text(distinct) != _is_text(classes)):
-        raise ValueError(
-            f"y has {unseen.sum()} unseen label(s), not among the {len(classes)} known classes; "
-            f"the first is at row {unseen[codes].argmax()}. Give labels of the classes' type, and "
-            "name every class when fitting."
-        )
-    return recode(codes, table)
-
-
-def _is_text(labels: Array) -> bool:
-    return len(labels) > 0 and isinstance(labels[0], str)

@@ -1,27 +1,44 @@
 """The `reflect` decorator."""
 
-import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 
 from mlarray._array.array import MLArray
 from mlarray._estimator.aliasing import is_aliased
+from mlarray._estimator.attributes import detach_nested
+from mlarray._estimator.behaviour import Behaviour, Columns
 from mlarray._estimator.context import is_running, state
-from mlarray._estimator.results import FITTED_DEVICE, FITTED_KIND, Reflection, array_type_of
+from mlarray._estimator.features import check_names_out
+from mlarray._estimator.fitted import record_input_type
+from mlarray._estimator.results import Reflection
+from mlarray._estimator.signatures import Converted, Decorator, F, P, R, Reflected
 from mlarray._estimator.wrappers import enclose
-from mlarray._interop.registry import is_array
-from mlarray._sparse.matrix import is_sparse
+from mlarray._interop.registry import is_data, library_of
 
-P = ParamSpec("P")
-
-_FITS = ("fit", "partial_fit", "fit_transform", "fit_predict")
-_NOTHING: dict[str, Any] = {}
+_NO_ATTRIBUTES: dict[str, Any] = {}
 
 
-def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
-    """Convert a method's or function's results to the type of its first data argument.
+@overload
+def reflect(function: Callable[P, R]) -> Reflected[P, R]: ...
+@overload
+def reflect(function: Callable[P, Converted]) -> Callable[P, Any]: ...
+@overload
+def reflect(function: F) -> F: ...
+@overload
+def reflect(
+    *, data: str | None = None, fit: bool | None = None, labels: bool | None = None
+) -> Decorator: ...
+def reflect(
+    function: Any = None,
+    *,
+    data: str | None = None,
+    fit: bool | None = None,
+    labels: bool | None = None,
+) -> Any:
+    """Convert a method's or function's results to the type of its data argument.
 
     Arrays are converted inside tuples, lists and dicts too, and one that shares memory with an
     argument or an attribute is copied, unless the estimator has ``copy=False``. Calls that a
@@ -30,6 +47,19 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
 
     The type comes from the first of these that is set: scikit-learn's ``set_output``,
     `using_output_type`, the estimator's ``output_type``, and the input.
+
+    Parameters
+    ----------
+    data : str, optional
+        The parameter that sets the type. By default, the first argument that is data.
+    fit : bool, optional
+        Whether the data's type becomes that of the fitted attributes. By default it does in
+        ``fit``, ``partial_fit``, ``fit_transform``, ``fit_predict`` and any method that returns
+        ``self``.
+    labels : bool, optional
+        True says that the result has the data's rows: a frame gives a frame, with its row index
+        and, if the width is the same, its names. False drops both. By default they carry over in
+        the transform methods, and in a plain function unless the frame is square.
 
     Examples
     --------
@@ -41,27 +71,34 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
     >>> center(np.array([[1.0], [3.0]])).ravel()
     array([-1.,  1.])
     """
+    decorate = partial(reflect, data=data, fit=fit, labels=labels)
+    if function is None:
+        return decorate
     if isinstance(function, classmethod | staticmethod):
-        return type(function)(reflect(function.__func__))
+        return type(function)(decorate(function.__func__))
     if isinstance(function, property):
-        return function.getter(reflect(function.fget))
-    parameters = list(inspect.signature(function).parameters)
-    is_method = parameters[:1] == ["self"]
-    name = getattr(function, "__name__", "")
-    is_simple = name not in _FITS and "transform" not in name
+        return function.getter(decorate(function.fget))
+    behaviour = Behaviour.of(function, data, fit, labels)
+    return enclose(function, behaviour.is_method, _finisher(behaviour))
+
+
+def _finisher(behaviour: Behaviour) -> Callable[[Any, Any, Any], Any]:
+    """Return the function that takes a call's result, arguments and keywords to its output."""
+    is_method, fits, parameters = behaviour.is_method, behaviour.fits, behaviour.parameters
+    is_simple = not (fits or behaviour.data or behaviour.columns is Columns.FEATURES_OUT)
 
     def finish(result: Any, args: Any, kwargs: Any) -> Any:
         calls, asked = state.get()
         estimator = args[0] if is_method else None
-        nested = is_method and bool(calls) and is_running(estimator, calls)
-        if nested and asked is None:
+        is_nested = is_method and bool(calls) and is_running(estimator, calls)
+        if is_nested and asked is None:
             return result
-        inputs = args[1:] if is_method else args
+        inputs = positional = args[1:] if is_method else args
         if kwargs:
             inputs += tuple(
                 kwargs[key] for key in dict.fromkeys([*parameters, *kwargs]) if key in kwargs
             )
-        holders: tuple[Any, ...] = (*inputs, *getattr(estimator, "__dict__", _NOTHING).values())
+        holders = (*inputs, *getattr(estimator, "__dict__", _NO_ATTRIBUTES).values())
         asked = asked or getattr(estimator, "output_type", None)
         if (  # the common case, which needs no Reflection
             is_simple
@@ -74,21 +111,31 @@ def reflect(function: Callable[P, Any]) -> Callable[P, Any]:
             and not is_aliased(view, holders)
         ):
             return view.array.view()
-        data = next(filter(_is_data, inputs), None)
-        if is_method and not nested and data is not None and (name in _FITS or result is estimator):
-            library, backend = array_type_of(data)
-            setattr(estimator, FITTED_KIND, library.kind)
-            setattr(estimator, FITTED_DEVICE, backend.device)
-        if is_method and result is estimator:
+
+        data = _data_argument(behaviour, inputs, positional, kwargs)
+        returns_self = is_method and result is estimator
+        if not is_nested and (returns_self if fits is None else fits):
+            detach_nested(estimator, inputs)
+            if data is not None:
+                record_input_type(estimator, data)
+        if returns_self:
             return result
-        if getattr(estimator, "copy", True) is False:
-            holders = ()
-        return Reflection(estimator, name, data, asked, holders).convert(result)
+        if behaviour.columns is Columns.FEATURES_IN:  # even if the method validates nothing
+            check_names_out(estimator, library_of(type(data)).columns(data))
+        allows_aliases = getattr(estimator, "copy", True) is False
+        reflection = Reflection(
+            estimator, behaviour, data, asked, () if allows_aliases else holders
+        )
+        return reflection.convert(result)
 
-    return enclose(function, is_method, finish)
+    return finish
 
 
-def _is_data(value: object) -> bool:
-    if isinstance(value, np.generic):
-        return False
-    return isinstance(value, list | tuple | dict) or is_array(value) or is_sparse(value)
+def _data_argument(
+    behaviour: Behaviour, inputs: tuple[Any, ...], positional: tuple[Any, ...], kwargs: Any
+) -> Any:
+    if behaviour.data is None:
+        return next(filter(is_data, inputs), None)
+    place = behaviour.data_position
+    is_positional = place is not None and place < len(positional)
+    return positional[place] if is_positional else kwargs.get(behaviour.data)  # type: ignore[index]

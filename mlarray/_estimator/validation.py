@@ -1,29 +1,106 @@
 """Converting and checking an estimator's inputs together."""
 
 import numbers
-import warnings
-from typing import Any
+from collections.abc import Sized
+from typing import Any, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mlarray._array.array import MLArray
-from mlarray._core.device import Device, DeviceLike, backend_of
-from mlarray._core.dtypes import FLOAT64, DType, DTypeRequest, choose
-from mlarray._estimator import conventions
+from mlarray._core.device import DeviceLike, _chosen, default_backend
+from mlarray._core.dtypes import DTypeRequest
+from mlarray._estimator import conventions, features
 from mlarray._estimator.checking import check_array
-from mlarray._estimator.factorize import factorize, label_columns, one_column
-from mlarray._estimator.features import check_names, record_names
-from mlarray._estimator.labels import encode
+from mlarray._estimator.context import state
+from mlarray._estimator.factorize import CODE
+from mlarray._estimator.fitted import DEVICE, check_is_fitted, not_fitted, record
+from mlarray._estimator.options import DenseOptions, SparseOptions
+from mlarray._estimator.targets import (
+    FLOATS,
+    PerRow,
+    check_sample_weight,
+    check_target,
+    check_weights,
+    dtypes_holding,
+    encode_target,
+)
 from mlarray._interop.registry import library_of
-from mlarray._memory.view import HasView
+from mlarray._interop.row_labels import check_row_labels
 from mlarray._sparse.matrix import SparseMLArray
-
-DEVICE = "_mlarray_device"
-"""The attribute that holds the device on which an estimator was fitted."""
 
 _ABSENT: Any = ...
 
+_Matrix: TypeAlias = MLArray | SparseMLArray
+# Type variables, because with plain types a `y` of type Any would make the result Any.
+_Given = TypeVar("_Given", bound=ArrayLike | Sized)
+_Optional = TypeVar("_Optional")
 
+
+@overload
+def validate_data(estimator: object, X: object, **options: Unpack[DenseOptions]) -> MLArray: ...
+@overload
+def validate_data(
+    estimator: object, X: object, *, sample_weight: object, **options: Unpack[DenseOptions]
+) -> tuple[MLArray, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object, X: object, y: _Given, **options: Unpack[DenseOptions]
+) -> tuple[MLArray, MLArray]: ...
+@overload
+def validate_data(
+    estimator: object,
+    X: object,
+    y: _Given,
+    *,
+    sample_weight: object,
+    **options: Unpack[DenseOptions],
+) -> tuple[MLArray, MLArray, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object, X: object, y: _Optional, **options: Unpack[DenseOptions]
+) -> tuple[MLArray, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object,
+    X: object,
+    y: _Optional,
+    *,
+    sample_weight: object,
+    **options: Unpack[DenseOptions],
+) -> tuple[MLArray, MLArray | None, MLArray | None]: ...
+@overload
+def validate_data(estimator: object, X: object, **options: Unpack[SparseOptions]) -> _Matrix: ...
+@overload
+def validate_data(
+    estimator: object, X: object, *, sample_weight: object, **options: Unpack[SparseOptions]
+) -> tuple[_Matrix, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object, X: object, y: _Given, **options: Unpack[SparseOptions]
+) -> tuple[_Matrix, MLArray]: ...
+@overload
+def validate_data(
+    estimator: object,
+    X: object,
+    y: _Given,
+    *,
+    sample_weight: object,
+    **options: Unpack[SparseOptions],
+) -> tuple[_Matrix, MLArray, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object, X: object, y: _Optional, **options: Unpack[SparseOptions]
+) -> tuple[_Matrix, MLArray | None]: ...
+@overload
+def validate_data(
+    estimator: object,
+    X: object,
+    y: _Optional,
+    *,
+    sample_weight: object,
+    **options: Unpack[SparseOptions],
+) -> tuple[_Matrix, MLArray | None, MLArray | None]: ...
 def validate_data(
     estimator: Any,
     X: Any,
@@ -31,6 +108,7 @@ def validate_data(
     *,
     sample_weight: Any = _ABSENT,
     reset: bool = True,
+    inverse: bool = False,
     labels: bool = False,
     classes: Any = None,
     multi_output: bool = False,
@@ -40,7 +118,8 @@ def validate_data(
 ) -> Any:
     """Convert and check an estimator's inputs, all to one device.
 
-    Bad input raises before anything is recorded on the estimator.
+    Bad input raises before anything is recorded on the estimator. In a reflected method, that
+    device is the default until the method returns.
 
     Parameters
     ----------
@@ -48,11 +127,16 @@ def validate_data(
     X : object
         Goes through `check_array`.
     y, sample_weight : optional
-        One for each row of X. They take X's dtype if that is floating, and else float64. None
-        comes back as None, but a `y` of None raises if the estimator needs a target.
+        One for each row of X, and not with its row labels in another order. They take X's dtype
+        if that is floating, and else float64; an integer that this would round raises. X that
+        has to become floating takes a dtype that holds them too. None comes back as None, but a
+        `y` of None raises if the estimator needs a target.
     reset : bool
         True, in ``fit``, records ``n_features_in_``, ``feature_names_in_`` and the device.
         False checks that the estimator is fitted and that X matches, and uses that device.
+    inverse : bool
+        In ``inverse_transform``, where nothing is reset: X must match the estimator's output,
+        as ``get_feature_names_out`` gives it, rather than its input.
     labels : bool
         Return `y` as int32 codes into ``classes_``, which `reset` sets: the sorted labels, in
         NumPy and their own dtype. Without `reset`, an unseen label raises.
@@ -65,7 +149,7 @@ def validate_data(
     device : Device or str, optional
         By default where `MLArray` would put X or, without `reset`, the recorded device.
     **options
-        For `check_array`, on X.
+        For `check_array`, on X. An `order` applies to `y` too.
 
     Returns
     -------
@@ -73,140 +157,75 @@ def validate_data(
     """
     is_plain = type(X) is np.ndarray and X.dtype.names is None
     names = None if is_plain else library_of(type(X)).columns(X)
-    if not reset:
+    if inverse or not reset:
         if (recorded := getattr(estimator, DEVICE, None)) is None:
-            _check_fitted(estimator)
+            check_is_fitted(estimator)
         device = recorded if device is None else device
-        # An MLArray has been through here before, and has lost its names.
-        if (names is not None or hasattr(estimator, "feature_names_in_")) and not isinstance(
-            X, HasView | SparseMLArray
-        ):
-            check_names(estimator, names)
-    if y is None and (labels or conventions.needs_target(estimator)):
-        raise ValueError(
-            f"This {conventions.name_of(estimator)} estimator requires y to be passed, but the "
-            "target y is None."
-        )
+        if inverse:
+            reset = False
+            features.check_names_out(estimator, names)
+        elif names is not None or hasattr(estimator, "feature_names_in_"):
+            features.check_names(estimator, X, names)
+
+    is_alone = y is _ABSENT and sample_weight is _ABSENT
+    if not is_alone:
+        if y is None and (labels or conventions.needs_target(estimator)):
+            raise ValueError(
+                f"This {conventions.name_of(estimator)} estimator requires y to be passed, but "
+                "the target y is None."
+            )
+        check_row_labels([("X", X), ("y", y), ("sample_weight", sample_weight)])
+        has_y = y is not _ABSENT and y is not None
+        target = PerRow.read("y", y, y_dtype) if has_y and not labels else None
+        is_one_weight = sample_weight is None or isinstance(sample_weight, numbers.Number)
+        has_weights = sample_weight is not _ABSENT and not is_one_weight
+        weights = PerRow.read("sample_weight", sample_weight) if has_weights else None
+        options["dtype"] = dtypes_holding(options.get("dtype", FLOATS), [target, weights])
+
     if options:
-        X = check_array(X, device=device, estimator=estimator, **{"input_name": "X", **options})
+        options.setdefault("input_name", "X")
+        X = check_array(X, device=device, estimator=estimator, **options)
     else:
         X = check_array(X, device=device, estimator=estimator, input_name="X")
-    shape = X.shape
+    if type(X) is MLArray:  # without its properties, which would slow a one-row prediction
+        shape, backend = X._view.array.shape, X._view.backend
+    else:
+        shape, backend = X.shape, X._backend
     width = shape[1] if len(shape) > 1 else None
-    if not reset:
-        if width is not None and width != getattr(estimator, "n_features_in_", width):
-            raise ValueError(
-                f"X has {width} features, but {conventions.name_of(estimator)} is expecting "
-                f"{estimator.n_features_in_} features as input."
-            )
-        if y is _ABSENT and sample_weight is _ABSENT:
-            return X
+    if inverse:
+        names_out = features.names_out(estimator)
+        features.check_width(estimator, width, None if names_out is None else len(names_out))
+    elif not reset and width != (expected := getattr(estimator, "n_features_in_", width)):
+        features.check_width(estimator, width, expected)
 
-    results = [X]
-    has_labels = labels and y is not _ABSENT
-    if has_labels:
-        y, classes = _encode(
-            y, classes, None if reset else _fitted_classes(estimator), multi_output
-        )
-    if y is not _ABSENT:
-        dtype = y_dtype if y_dtype is not None or labels else _companion_dtype(X)
-        results.append(None if y is None else _check_target(y, X, dtype, multi_output))
-    if sample_weight is not _ABSENT:
-        results.append(None if sample_weight is None else _check_weights(sample_weight, X))
+    results = X
+    if not is_alone:
+        if has_y and labels:
+            fitted = None if reset else _fitted_classes(estimator)
+            codes, classes = encode_target(y, classes, fitted, multi_output)
+            target = PerRow.read("y", codes, CODE if y_dtype is None else y_dtype)
+        results = (X,)
+        if y is not _ABSENT:
+            order = options.get("order") or "A"
+            results += (target and check_target(target, X, order, multi_output),)
+        if weights is not None:
+            results += (check_weights(weights, X),)
+        elif sample_weight is not _ABSENT:
+            results += (check_sample_weight(sample_weight, X),)
+
     if reset:
-        _record(estimator, names, width, X.device)
-        if has_labels:
-            estimator.classes_ = classes
-    return tuple(results) if len(results) > 1 else X
-
-
-def _check_fitted(estimator: Any) -> None:
-    if not hasattr(estimator, "n_features_in_") and conventions.needs_fit(estimator):
-        raise conventions.counterpart(conventions.NotFittedError)(
-            f"This {conventions.name_of(estimator)} instance is not fitted yet. Call 'fit' first."
-        )
+        features.record_features(estimator, names, width)
+        setattr(estimator, DEVICE, backend.device)
+        if labels and y is not _ABSENT:
+            record(estimator, "classes_", classes)
+    if backend is not default_backend() and (calls := state.get()[0]) and calls[-1][0] is estimator:
+        _chosen.set(backend)  # which the reflected call undoes
+    return results
 
 
 def _fitted_classes(estimator: Any) -> Any:
     if not hasattr(estimator, "classes_"):
-        raise conventions.counterpart(conventions.NotFittedError)(
-            f"This {conventions.name_of(estimator)} instance has no classes_ to encode y against. "
-            "Fit it with labels=True first."
+        raise not_fitted(
+            estimator, "has no classes_ to encode y against. Fit it with labels=True first."
         )
     return estimator.classes_
-
-
-def _record(estimator: Any, names: Any, width: int | None, device: Device) -> None:
-    vars(estimator).pop("n_features_in_", None)
-    if width is not None:
-        estimator.n_features_in_ = width
-    record_names(estimator, names, width)
-    setattr(estimator, DEVICE, device)
-
-
-def _companion_dtype(X: MLArray) -> DType:
-    return X.dtype if X.dtype.kind == "f" else choose(FLOAT64, None, backend_of(X.device).dtypes)
-
-
-def _encode(y: Any, classes: Any, fitted: Any, multi_output: bool) -> tuple[Any, Any]:
-    """Return the codes of `y`, in its own shape, and its classes."""
-    columns, is_matrix = label_columns(y)
-    several = is_matrix and multi_output
-    if len(columns) != 1 and not several:
-        raise _not_one_column((len(columns[0]) if columns else 0, len(columns)))
-    known = None if fitted is None else fitted if isinstance(fitted, list) else [fitted]
-    if classes is not None:
-        given = classes if several else [classes]
-        named = [factorize(one_column(one, "classes"))[1] for one in given]
-        if known is not None and [one.tolist() for one in named] != [one.tolist() for one in known]:
-            raise ValueError("classes differs from the fitted classes_. Pass the same, or omit it.")
-        known = named
-    if known is None:
-        codes, known = map(list, zip(*map(factorize, columns)))
-    elif len(known) == len(columns):
-        codes = list(map(encode, columns, known))
-    else:
-        raise ValueError(f"y has {len(columns)} column(s), but there are classes for {len(known)}.")
-    return np.column_stack(codes) if is_matrix else codes[0], known if several else known[0]
-
-
-def _check_target(y: Any, X: MLArray, dtype: Any, multi_output: bool) -> MLArray:
-    target: MLArray = _check_companion(y, X, dtype, "y")
-    if target.ndim == 1 or multi_output:
-        return target
-    if target.shape[1] != 1:
-        raise _not_one_column(target.shape)
-    warnings.warn(
-        "A column-vector y was passed when a 1d array was expected. Pass it with shape "
-        "(n_samples,), for example with ravel().",
-        conventions.counterpart(conventions.DataConversionWarning),
-        stacklevel=3,
-    )
-    return target.ravel()
-
-
-def _not_one_column(shape: tuple[int, ...]) -> ValueError:
-    return ValueError(f"y should be a 1d array, but has shape {shape}. Pass one column.")
-
-
-def _check_weights(weights: Any, X: MLArray) -> MLArray:
-    if isinstance(weights, numbers.Number):
-        weights = np.full(X.shape[0], weights)
-    checked = _check_companion(weights, X, _companion_dtype(X), "sample_weight")
-    if checked.ndim != 1:
-        raise ValueError(f"sample_weight must have one dimension, but has shape {checked.shape}.")
-    if checked.size and not checked.any():
-        raise ValueError("Every sample weight is zero. At least one must not be.")
-    return checked
-
-
-def _check_companion(values: Any, X: MLArray, dtype: Any, name: str) -> MLArray:
-    checked: MLArray = check_array(
-        values, dtype=dtype, device=X.device, ensure_2d=False, ensure_min_samples=0, input_name=name
-    )
-    if checked.shape[:1] != X.shape[:1]:
-        raise ValueError(
-            f"Found inputs with inconsistent numbers of samples: X has shape {X.shape} and {name} "
-            f"has {checked.shape}. Give one for each row of X."
-        )
-    return checked

@@ -5,7 +5,31 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from functools import wraps
 from typing import Any
 
-from mlarray._estimator.context import state
+from mlarray._backends.base import Backend
+from mlarray._core.device import _chosen
+from mlarray._estimator.context import Call, state
+
+
+class _Step:
+    """The context in which a call runs, or a generator runs until its next result.
+
+    A default device that `validate_data` sets inside lasts to the next step, and never gets out.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._own_device: Backend | None = None
+
+    def __enter__(self) -> None:
+        self._callers_device = _chosen.get()
+        self._token = state.set(((*state.get()[0], self._call), None))
+        _chosen.set(self._own_device or self._callers_device)
+
+    def __exit__(self, *exception: object) -> None:
+        if _chosen.get() is not (self._own_device or self._callers_device):
+            self._own_device = _chosen.get()
+        _chosen.set(self._callers_device)
+        state.reset(self._token)
 
 
 def enclose(
@@ -16,36 +40,33 @@ def enclose(
     `finish` gets each result with the call's arguments and keywords, in the caller's context.
     """
 
-    def begin(args: Any, kwargs: Any) -> Any:
-        return state.set(((*state.get()[0], (args[0] if is_method else None, args, kwargs)), None))
-
     def call(*args: Any, **kwargs: Any) -> Any:
-        token = begin(args, kwargs)
+        # `_Step`, written out: this is the path of every prediction.
+        device = _chosen.get()
+        token = state.set(((*state.get()[0], (args[0] if is_method else None, args, kwargs)), None))
         try:
             result = function(*args, **kwargs)
         finally:
             state.reset(token)
+            if _chosen.get() is not device:
+                _chosen.set(device)
         return finish(result, args, kwargs)
 
     async def await_call(*args: Any, **kwargs: Any) -> Any:
-        token = begin(args, kwargs)
-        try:
+        with _Step((args[0] if is_method else None, args, kwargs)):
             result = await function(*args, **kwargs)
-        finally:
-            state.reset(token)
         return finish(result, args, kwargs)
 
     def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         steps = function(*args, **kwargs)
+        step = _Step((args[0] if is_method else None, args, kwargs))
         resume, message = steps.send, None
         while True:
-            token = begin(args, kwargs)
             try:
-                result = resume(message)
+                with step:
+                    result = resume(message)
             except StopIteration as end:
                 result, resume = end.value, None
-            finally:
-                state.reset(token)
             result = finish(result, args, kwargs)
             if resume is None:
                 return result
@@ -56,15 +77,14 @@ def enclose(
 
     async def await_iterate(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         steps = function(*args, **kwargs)
+        step = _Step((args[0] if is_method else None, args, kwargs))
         resume, message = steps.asend, None
         while True:
-            token = begin(args, kwargs)
             try:
-                result = await resume(message)
+                with step:
+                    result = await resume(message)
             except StopAsyncIteration:
                 return
-            finally:
-                state.reset(token)
             result = finish(result, args, kwargs)
             try:
                 resume, message = steps.asend, (yield result)

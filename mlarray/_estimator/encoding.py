@@ -1,0 +1,148 @@
+"""Turning labels into integer codes, against classes that are found or given."""
+
+import numbers
+from collections.abc import Hashable, Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+from mlarray._array.array import MLArray
+from mlarray._convert.cast import Array
+from mlarray._core.device import DeviceLike
+from mlarray._estimator.factorize import factorize, family, label_columns, one_column, recode
+from mlarray._estimator.shapes import home_of
+from mlarray._interop.arrays.objects import is_array_type
+
+
+def encode_labels(
+    y: object,
+    *,
+    classes: Any = None,
+    unknown: int | None = None,
+    device: DeviceLike | None = None,
+    input_name: str = "y",
+) -> tuple[MLArray, Any]:
+    """Return labels of any type as int32 codes, and the NumPy array of classes that they index.
+
+    A matrix or a frame gives a column of codes for each of its own, and a list of their classes.
+
+    Parameters
+    ----------
+    classes : array, or list with an array for each column, optional
+        The distinct labels, in the order that the codes should follow. By default, those in `y`,
+        sorted.
+    unknown : int, optional
+        The code for a label that is missing or not among `classes`. By default one raises
+        ValueError, as labels of another type than the classes always do.
+    device : Device or str, optional
+        By default where `MLArray` would put `y`.
+    input_name : str
+        Names `y` in errors.
+
+    Examples
+    --------
+    >>> codes, classes = encode_labels(["dog", "cat", "dog"])
+    >>> codes.tolist(), classes.tolist()
+    ([1, 0, 1], ['cat', 'dog'])
+    >>> encode_labels(["cat", "owl", None], classes=classes, unknown=-1)[0].tolist()
+    [0, -1, -1]
+    """
+    if unknown is not None and not (
+        isinstance(unknown, numbers.Integral) and -(2**31) <= unknown < 2**31
+    ):
+        raise ValueError(f"unknown must be None or an integer that fits int32, not {unknown!r}.")
+    columns, is_matrix = label_columns(y, input_name)
+    if not columns:
+        raise ValueError(f"{input_name} has no columns. Give it at least one.")
+    known = None
+    if is_per_column(classes):
+        known = list(map(_distinct, classes))
+    elif classes is not None:
+        known = [_distinct(classes)] * len(columns)
+    codes, known = encode_columns(columns, known, input_name, unknown)
+    device = home_of(y).device if device is None else device
+    encoded = MLArray(np.column_stack(codes) if is_matrix else codes[0], device=device)
+    return encoded, known if is_matrix else known[0]
+
+
+def _distinct(classes: object) -> Array:
+    """Return `classes` in their own order and dtype."""
+    codes, distinct = factorize(one_column(classes, "classes"), "classes")
+    if len(distinct) < len(codes):
+        raise ValueError("classes names a label more than once. List each class once.")
+    return distinct[codes]
+
+
+def is_per_column(classes: object) -> bool:
+    """Say whether `classes` lists those of each column, rather than being flat."""
+    return (
+        isinstance(classes, list)
+        and bool(classes)
+        and all(
+            isinstance(item, list | tuple) or (is_array_type(type(item)) and np.ndim(item) > 0)
+            for item in classes
+        )
+    )
+
+
+def encode_columns(
+    columns: Sequence[Any], classes: list[Array] | None, name: str = "y", unknown: int | None = None
+) -> tuple[list[Array], list[Array]]:
+    """Return each column's codes and its classes: those given, or else its sorted labels."""
+    if classes is not None and len(classes) != len(columns):
+        raise ValueError(
+            f"{name} has {len(columns)} column(s), but there are classes for {len(classes)}."
+        )
+    all_codes, all_classes = [], []
+    for place, column in enumerate(columns):
+        codes, distinct = factorize(column, name, allow_missing=unknown is not None)
+        if classes is not None:
+            codes, distinct = (
+                places_in(classes[place], codes, distinct, name, unknown),
+                classes[place],
+            )
+        elif unknown not in (None, -1):
+            codes[codes < 0] = unknown
+        all_codes.append(codes)
+        all_classes.append(distinct)
+    return all_codes, all_classes
+
+
+def places_in(
+    classes: Array, codes: Array, distinct: Array, name: str, unknown: int | None
+) -> Array:
+    """Return each factorized label's place in `classes`. One with none is `unknown`, or raises."""
+    labels, known = comparable(distinct), comparable(classes)
+    places = {label: place for place, label in enumerate(known)}
+    table = np.array([*(places.get(label, -1) for label in labels), -1])
+    # Labels of another type are a mistake, which a score of zero would hide.
+    is_alien = bool(labels and known) and family(labels[0]) not in set(map(family, known))
+    if (is_unseen := table[:-1] < 0).any() and (unknown is None or is_alien):
+        raise ValueError(
+            f"{name} has {is_unseen.sum()} unseen label(s), not among the {len(classes)} known "
+            f"classes; the first is at row {(is_unseen[codes] & (codes >= 0)).argmax()}. Give "
+            "labels of the classes' type, and name every class when fitting."
+        )
+    return recode(codes, table if unknown is None else np.where(table < 0, unknown, table))
+
+
+def comparable(labels: Array) -> list[Hashable]:
+    """Return `labels` as objects that are equal, and hash alike, where they mean the same."""
+    is_timed = labels.dtype.kind in "mM" or (
+        labels.dtype == object and len(labels) > 0 and not isinstance(labels[0], str)
+    )
+    return list(map(_without_unit, labels)) if is_timed else labels.tolist()
+
+
+def _without_unit(label: Any) -> Any:
+    """Return a date or a duration as whole seconds and nanoseconds, which no unit overflows."""
+    if isinstance(label, date | timedelta) and getattr(label, "tzinfo", None) is None:
+        if hasattr(label, "to_numpy"):  # pandas' subclasses, which have nanoseconds
+            label = label.to_numpy()
+        else:
+            label = np.datetime64(label) if isinstance(label, date) else np.timedelta64(label)
+    if not isinstance(label, np.datetime64 | np.timedelta64):
+        return label
+    seconds = label.astype(f"{label.dtype.kind}8[s]")
+    return label.dtype.kind, int(seconds.astype("i8")), (label - seconds) / np.timedelta64(1, "ns")
