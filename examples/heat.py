@@ -4,13 +4,13 @@ import mlarray as ml
 from mlarray import stencil
 
 
-def diffusion(source, target, rate):
+def diffusion(source: ml.MLArray, target: ml.MLArray, rate: float) -> stencil.Kernel:
     u = stencil.field(source)
     laplacian = u[-1, 0] + u[1, 0] + u[0, -1] + u[0, 1] - 4 * u[0, 0]
     return stencil.Kernel(u[0, 0] + rate * laplacian, out=target)
 
 
-def settle(side=33, steps=2000):
+def settle(side: int = 33, steps: int = 2000) -> ml.MLArray:
     plate = ml.zeros((side, side), dtype="float32")
     plate[0] = 100  # kernels write only the interior, so the edges keep their temperatures
     first, second = stencil.padded(plate), stencil.padded(plate)
