@@ -7,42 +7,30 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_same, peak_bytes, run_python
+from support import assert_same, optional, peak_bytes, run_python
 
 import mlarray as ml
 from mlarray._convert import table
 from mlarray._interop.registry import BY_KIND
 
-pd = pytest.importorskip("pandas")
-pa = pytest.importorskip("pyarrow")
-
-
-class Optional:
-    """A module that skips only the tests that use it, if it is missing."""
-
-    def __init__(self, name):
-        self._name = name
-
-    def __getattr__(self, attribute):
-        if attribute.startswith("_") or attribute == "pytestmark":  # pytest's collector asks
-            raise AttributeError(attribute)
-        return getattr(pytest.importorskip(self._name), attribute)
-
-
-nw, pl = Optional("narwhals"), Optional("polars")
+nw, pa, pd, pl = map(optional, ("narwhals", "pyarrow", "pandas", "polars"))
 
 NAN = np.nan
 FLOATS = ("float32", "float64")
-NULLABLE = {
-    pa.from_numpy_dtype(dtype.numpy_dtype): dtype
-    for dtype in map(pd.api.types.pandas_dtype, "boolean Int8 UInt16 Int64 Float32 Float64".split())  # noqa: SIM905
-}
+
+
+def nullable(kind):
+    names = "boolean", "Int8", "UInt16", "Int64", "Float32", "Float64"
+    dtypes = map(pd.api.types.pandas_dtype, names)
+    return next((dtype for dtype in dtypes if pa.from_numpy_dtype(dtype.numpy_dtype) == kind), None)
+
+
 FROM_ARROW = {
     "table": lambda table: table,
     "batch": lambda table: pa.record_batch([c.combine_chunks() for c in table], table.schema.names),
     "polars": lambda table: pl.from_arrow(table, rechunk=False),
     "arrow-backed pandas": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
-    "nullable pandas": lambda table: table.to_pandas(types_mapper=NULLABLE.get),
+    "nullable pandas": lambda table: table.to_pandas(types_mapper=nullable),
     "narwhals": lambda table: nw.from_native(table),
     "dict": lambda table: dict(zip(table.schema.names, table.columns)),
 }
@@ -148,7 +136,7 @@ def test_errors_name_the_argument_column_and_first_row(device, frame):
     ("values", "found"),
     [
         (["02139"], "text"),
-        (pa.array(["02139"]).dictionary_encode(), "text"),
+        (lambda: pa.array(["02139"]).dictionary_encode(), "text"),
         ([datetime.datetime(2020, 1, 1)], "dates"),
         ([datetime.date(2020, 1, 1)], "dates"),
         ([datetime.timedelta(1)], "dates"),
@@ -156,46 +144,52 @@ def test_errors_name_the_argument_column_and_first_row(device, frame):
 )
 def test_text_and_dates_are_refused_by_name(frame, values, found):
     with pytest.raises(ValueError, match=f"Column 'zip'.* holds {found}"):
-        ml.MLArray(frame(pa.table({"n": [1.0], "zip": values})), dtype="f8")
+        ml.MLArray(
+            frame(pa.table({"n": [1.0], "zip": values() if callable(values) else values})),
+            dtype="f8",
+        )
 
 
 @pytest.mark.parametrize(
     "values",
     [
-        pd.date_range("2020", periods=2),
-        pd.date_range("2020", periods=2, tz="UTC"),
-        pd.period_range("2020", periods=2),
-        pd.Series([1, pd.NaT], dtype=object),
-        pd.Categorical(pd.date_range("2020", periods=2)),
+        lambda: pd.date_range("2020", periods=2),
+        lambda: pd.date_range("2020", periods=2, tz="UTC"),
+        lambda: pd.period_range("2020", periods=2),
+        lambda: pd.Series([1, pd.NaT], dtype=object),
+        lambda: pd.Categorical(pd.date_range("2020", periods=2)),
     ],
 )
 def test_pandas_dates(values):
     with pytest.raises(ValueError, match="Column 'when'.* holds dates"):
-        ml.MLArray(pd.DataFrame({"when": values}))
+        ml.MLArray(pd.DataFrame({"when": values()}))
 
 
-class Wrapped(pa.ExtensionType):
-    def __arrow_ext_serialize__(self):
-        return b""
+def wrapped(storage):
+    class Wrapped(pa.ExtensionType):
+        def __arrow_ext_serialize__(self):
+            return b""
 
-    @classmethod
-    def __arrow_ext_deserialize__(cls, storage_type, serialized):
-        return cls(storage_type, "wrapped")
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage_type, serialized):
+            return cls(storage_type, "wrapped")
+
+    return pa.ExtensionArray.from_storage(Wrapped(storage.type, "wrapped"), storage)
 
 
 @pytest.mark.parametrize(
     "column",
     [
-        pa.array([10, None, 500]).dictionary_encode(),
-        pa.array([10, None, 500]).dictionary_encode(null_encoding="encode"),
-        pa.RunEndEncodedArray.from_arrays([2, 3, 4], [10, None, 500])[1:],
-        pa.array([Decimal(10), None, Decimal(500)]),
-        pa.ExtensionArray.from_storage(Wrapped(pa.int64(), "wrapped"), pa.array([10, None, 500])),
+        lambda: pa.array([10, None, 500]).dictionary_encode(),
+        lambda: pa.array([10, None, 500]).dictionary_encode(null_encoding="encode"),
+        lambda: pa.RunEndEncodedArray.from_arrays([2, 3, 4], [10, None, 500])[1:],
+        lambda: pa.array([Decimal(10), None, Decimal(500)]),
+        lambda: wrapped(pa.array([10, None, 500])),
     ],
 )
 def test_encoded_arrow_columns(column):
     assert_same(
-        ml.MLArray(pa.table({"a": column, "b": pa.nulls(3)})).T, [[10, NAN, 500], [NAN] * 3]
+        ml.MLArray(pa.table({"a": column(), "b": pa.nulls(3)})).T, [[10, NAN, 500], [NAN] * 3]
     )
 
 

@@ -20,7 +20,7 @@ def test_every_source_to_every_output(device, data):
     for container in containers(["cpu", device]):
         out = x.to_output(container.kind)
         if isinstance(out, np.ndarray):
-            assert container.kind == "numpy" or container.is_frame
+            assert container.kind in ("numpy", "numba") or container.is_frame
         if container.kind == "pandas" and x.shape[1:] == (0,):
             assert out.shape == x.shape  # a frame with no columns has no dtype
         else:
