@@ -14,8 +14,13 @@ from mlarray._core.import_hooks import when_imported
 from mlarray._estimator.attributes import ReflectedAttribute
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.context import using_output_type
+from mlarray._estimator.encoding import encode_labels
+from mlarray._estimator.features import check_features
+from mlarray._estimator.fitted import check_is_fitted
 from mlarray._estimator.labels import Labels
 from mlarray._estimator.reflection import reflect
+from mlarray._estimator.shapes import check_consistent_length
+from mlarray._estimator.targets import check_sample_weight
 from mlarray._estimator.validation import validate_data
 from mlarray._namespace.creation import (
     arange,
@@ -228,6 +233,10 @@ __all__ = [
     "can_cast",
     "ceil",
     "check_array",
+    "check_consistent_length",
+    "check_features",
+    "check_is_fitted",
+    "check_sample_weight",
     "clip",
     "complex64",
     "complex128",
@@ -247,6 +256,7 @@ __all__ = [
     "e",
     "empty",
     "empty_like",
+    "encode_labels",
     "equal",
     "exp",
     "expand_dims",

@@ -4,7 +4,6 @@ import inspect
 import operator
 
 import array_api_compat.numpy as reference
-import array_api_strict as strict
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -18,16 +17,17 @@ from mlarray.testing import strategies
 MATRIX = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.25], [0.5, 0.25, 2.0]])
 
 
-def standard_names():
-    for ours, theirs in ((ml, strict), (ml.linalg, strict.linalg), (ml.fft, strict.fft)):
-        for name in theirs.__all__:
-            if "strict" not in name.lower():
-                yield pytest.param(ours, theirs, name, id=f"{ours.__name__}.{name}")
+@pytest.mark.parametrize("extension", [None, "linalg", "fft"])
+def test_signatures_extend_the_standards(extension):
+    ours, theirs = ml, pytest.importorskip("array_api_strict")
+    if extension:
+        ours, theirs = getattr(ours, extension), getattr(theirs, extension)
+    for name in theirs.__all__:
+        if "strict" not in name.lower():
+            assert_extends(getattr(ours, name), getattr(theirs, name))
 
 
-@pytest.mark.parametrize(("ours", "theirs", "name"), list(standard_names()))
-def test_signatures_extend_the_standards(ours, theirs, name):
-    function, model = getattr(ours, name), getattr(theirs, name)
+def assert_extends(function, model):
     if not inspect.isfunction(model):
         return
     assert inspect.getdoc(function)
