@@ -11,7 +11,7 @@ from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
-from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, DTypeRequest, choose
+from mlarray._core.dtypes import ALL, FLOAT32, FLOAT64, DType, DTypeRequest, choose
 from mlarray._core.layout import Shape
 from mlarray._core.rules import EXACT, FINITE, KEEP_INTEGERS, NO_NEGATIVE
 from mlarray._estimator import conventions
@@ -24,6 +24,7 @@ from mlarray._interop.row_labels import check_row_labels
 from mlarray._memory.view import View
 
 FLOATS = (FLOAT32, FLOAT64)
+_REAL = tuple(dtype for dtype in ALL if dtype.kind != "c")
 
 
 class PerRow(NamedTuple):
@@ -37,6 +38,8 @@ class PerRow(NamedTuple):
 
     @classmethod
     def read(cls, name: str, data: object, request: DTypeRequest = None) -> "PerRow":
+        if type(request) is str and request == "numeric":  # its own, as for `check_array`
+            request = _REAL
         return cls(name, data, read(data, FLOATS if request is None else request, name), request)
 
     @property
@@ -69,7 +72,7 @@ def _float_beside(X: Any, backend: Backend) -> DType:
     return dtype if is_float else choose(FLOAT64, None, backend.dtypes)  # type: ignore[return-value]
 
 
-def dtypes_holding(request: Any, others: list[PerRow | None]) -> DTypeRequest:
+def dtypes_holding(request: DTypeRequest, others: list[PerRow | None]) -> DTypeRequest:
     """Return X's dtype `request`, with the floats that cannot hold the `others` put last.
 
     X that is already in one of the floats keeps it. Any other X takes the first that is safe, and
@@ -78,17 +81,19 @@ def dtypes_holding(request: Any, others: list[PerRow | None]) -> DTypeRequest:
     found = [one.dtype for one in others if one is not None and one.request is None]
     if not isinstance(request, tuple | list):
         return request
-    return _reordered(tuple(request), tuple(found))
+    options: tuple[Any, ...] = tuple(request)
+    return _reordered(options, tuple(found))
 
 
 @lru_cache(maxsize=256)
 def _reordered(request: tuple[Any, ...], found: tuple[DType, ...]) -> tuple[DType, ...]:
     options = dtypes_in(request)
 
-    def is_too_narrow(option: DType) -> bool:
-        return option.kind == "f" and not all(np.can_cast(dtype, option) for dtype in found)
+    def rank(option: DType) -> int:
+        holds = all(np.can_cast(dtype, option) for dtype in found)
+        return 0 if holds else 16 - option.itemsize  # failing that, the widest
 
-    floats = iter(sorted((option for option in options if option.kind == "f"), key=is_too_narrow))
+    floats = iter(sorted((option for option in options if option.kind == "f"), key=rank))
     return tuple(next(floats) if option.kind == "f" else option for option in options)
 
 
