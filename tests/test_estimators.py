@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from support import optional
 
 import mlarray as ml
 from mlarray.testing import check_interchange
 
-pd = pytest.importorskip("pandas")
-pl = pytest.importorskip("polars")
+pd = optional("pandas")
+pl = optional("polars")
 pytest.importorskip("sklearn")
 
 from estimators import GaussianNB, Ridge, Standardizer

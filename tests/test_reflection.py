@@ -11,17 +11,21 @@ from operator import attrgetter
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, optional
 
 import mlarray as ml
 from mlarray.testing import containers
 
-pd = pytest.importorskip("pandas")
-pl = pytest.importorskip("polars")
-sp = pytest.importorskip("scipy.sparse")
+pd = optional("pandas")
+pl = optional("polars")
+sp = optional("scipy.sparse")
 
 X = np.arange(6.0).reshape(3, 2)
-DF = pd.DataFrame(X, index=[9, 2, 5], columns=["a", "b"])
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(X, index=[9, 2, 5], columns=["a", "b"])
 
 
 class Memory:
@@ -58,12 +62,12 @@ def test_results_take_the_inputs_type(device):
         assert isinstance(model.seen_, expected)
 
 
-def test_frames_keep_index_and_names(device):
-    first = ml.reflect(lambda X: ml.check_array(X)[:, :1])(DF)
+def test_frames_keep_index_and_names(device, frame):
+    first = ml.reflect(lambda X: ml.check_array(X)[:, :1])(frame)
     assert (first.shape, list(first.index)) == ((3, 1), [9, 2, 5])
-    pd.testing.assert_frame_equal(ml.reflect(lambda X: ml.check_array(X) * 1)(DF), DF)
+    pd.testing.assert_frame_equal(ml.reflect(lambda X: ml.check_array(X) * 1)(frame), frame)
     with ml.using_output_type("input"):
-        assert Memory().fit(DF).predict(DF).to_dict() == {9: 0, 2: 2, 5: 4}
+        assert Memory().fit(frame).predict(frame).to_dict() == {9: 0, 2: 2, 5: 4}
 
 
 def test_containers_of_results(device):
@@ -96,15 +100,16 @@ def test_labels_are_decoded(device):
         assert np.asarray(text).tolist() == ["b", "a", "b"]
 
 
-def test_precedence():
+def test_precedence(frame):
+    pytest.importorskip("sklearn")
     from estimators import Standardizer
 
-    model = Standardizer().fit(DF)
+    model = Standardizer().fit(frame)
     model.output_type = "polars"
-    assert type(model.transform(DF)) is pl.DataFrame
+    assert type(model.transform(frame)) is pl.DataFrame
     with ml.using_output_type("mlarray"):
-        assert type(model.transform(DF)) is type(model.mean_) is ml.MLArray
-        out = model.set_output(transform="pandas").transform(DF)
+        assert type(model.transform(frame)) is type(model.mean_) is ml.MLArray
+        out = model.set_output(transform="pandas").transform(frame)
     assert (list(out.index), list(out.columns)) == ([9, 2, 5], ["a", "b"])
     with pytest.raises(ValueError, match="Unknown output type"), ml.using_output_type("array"):
         pass
@@ -148,12 +153,12 @@ def test_threads_and_tasks_do_not_see_each_other():
     assert asyncio.run(both()) == [pd.DataFrame, pl.DataFrame]
 
 
-def test_generators():
-    stages = ml.reflect(lambda X: (yield from [ml.check_array(X)] * 2))(DF)
+def test_generators(frame):
+    stages = ml.reflect(lambda X: (yield from [ml.check_array(X)] * 2))(frame)
     assert list(map(type, stages)) == [pd.DataFrame] * 2
 
 
-def test_generators_can_be_sent_to_and_closed():
+def test_generators_can_be_sent_to_and_closed(frame):
     closed = []
 
     @ml.reflect
@@ -163,11 +168,11 @@ def test_generators_can_be_sent_to_and_closed():
         finally:
             closed.append(True)
 
-    steps, abandoned = scaled(DF), scaled(DF)
+    steps, abandoned = scaled(frame), scaled(frame)
     next(steps), next(abandoned)
     with pytest.raises(StopIteration) as end:
         steps.send(2)
-    assert end.value.value.equals(DF * 2)
+    assert end.value.value.equals(frame * 2)
     abandoned.close()
     assert len(closed) == 2
 
@@ -176,20 +181,20 @@ def test_generators_can_be_sent_to_and_closed():
         yield ml.check_array(X)
 
     async def collect():
-        return [type(stage) async for stage in stages(DF)]
+        return [type(stage) async for stage in stages(frame)]
 
     assert asyncio.run(collect()) == [pd.DataFrame]
 
 
-def test_descriptors_and_dict_subclasses():
+def test_descriptors_and_dict_subclasses(frame):
     class Model(Memory):
         doubled = ml.reflect(property(lambda self: self.seen_ * 2))
         static = ml.reflect(staticmethod(lambda X: ml.check_array(X)))
         named = ml.reflect(classmethod(lambda cls, X: OrderedDict(X=ml.check_array(X))))
 
     model = Model().fit(X)
-    assert (type(model.doubled), type(model.static(DF))) == (np.ndarray, pd.DataFrame)
-    assert (type(named := model.named(DF)), type(named["X"])) == (OrderedDict, pd.DataFrame)
+    assert (type(model.doubled), type(model.static(frame))) == (np.ndarray, pd.DataFrame)
+    assert (type(named := model.named(frame)), type(named["X"])) == (OrderedDict, pd.DataFrame)
 
 
 def test_lists_of_arrays_as_attributes(device):
@@ -217,10 +222,10 @@ def test_no_accidental_aliases(device):
         data = container.wrap(X.copy())
         model = Memory().fit(data)
         before = dict(vars(model))
-        model.transform(data)[...] = -1
-        model.predict(data)[...] = -1
+        model.transform(data)[:] = -1
+        model.predict(data)[:] = -1
         assert_same(container.unwrap(data), X)
-        data[...] = -1
+        data[:] = -1
         assert_same(ml.asnumpy(model.seen_), X)
         assert vars(model) == before
 
@@ -270,8 +275,9 @@ def test_sparse():
 
 
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
-@pytest.mark.parametrize("cls", [sp.csr_array, sp.csc_array, sp.coo_array])
-def test_a_sparse_edit_takes_effect_or_raises(cls):
+@pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+def test_a_sparse_edit_takes_effect_or_raises(format):
+    cls = getattr(sp, f"{format}_array")
     model = Memory().fit(cls(X))
     model.seen_.data *= 2
     for edit in (lambda a: a.setdiag(9), lambda a: setattr(a, "data", a.data + 1)):
@@ -320,14 +326,14 @@ def test_a_tensor_that_is_a_copy_refuses_edits(edit, in_inference_mode):
             assert_same(derived, X[::-1])
 
 
-def test_a_square_frame_gives_no_labels_by_luck():
+def test_a_square_frame_gives_no_labels_by_luck(frame):
     def means(X):
         return ml.check_array(X).mean(axis=0)
 
     def doubled(X):
         return ml.check_array(X) * 2
 
-    square = DF[:2]
+    square = frame[:2]
     assert list(ml.reflect(means)(square).index) == [0, 1]
     gram = ml.reflect(lambda X: ml.check_array(X).T @ ml.check_array(X))(square)
     assert list(gram.index) == [0, 1]
@@ -337,7 +343,7 @@ def test_a_square_frame_gives_no_labels_by_luck():
         assert list(Memory().fit(square).predict(square).index) == [9, 2]
 
 
-def test_declared_behaviour():
+def test_declared_behaviour(frame):
     class Model(Memory):
         @ml.reflect(data="X")
         def select(self, rows, X=None):
@@ -369,8 +375,8 @@ def test_declared_behaviour():
         ml.MLArray,
         np.ndarray,
     )
-    pd.testing.assert_frame_equal(model.embed(DF), DF)
-    pd.testing.assert_frame_equal(model.transform(DF), pd.DataFrame(X[::-1]))
+    pd.testing.assert_frame_equal(model.embed(frame), frame)
+    pd.testing.assert_frame_equal(model.transform(frame), pd.DataFrame(X[::-1]))
     with pytest.raises(TypeError, match="data='Z' must name a parameter"):
         ml.reflect(data="Z")(lambda X: X)
     with pytest.raises(TypeError, match="needs a method"):
@@ -405,10 +411,10 @@ def test_validated_data_sets_the_default_device(accelerator):
         ] * 2
 
 
-def test_an_arrow_stream_is_data():
+def test_an_arrow_stream_is_data(frame):
     class Relation:  # as DuckDB's
         def __arrow_c_stream__(self, requested_schema=None):
-            return pl.from_pandas(DF).__arrow_c_stream__(requested_schema)
+            return pl.from_pandas(frame).__arrow_c_stream__(requested_schema)
 
     model = Memory().fit(ml.asarray(X))
     assert type(model.transform(Relation())) is np.ndarray

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from support import assert_same, run_python
+from support import assert_same, optional, run_python
 
 import mlarray as ml
 
-pd = pytest.importorskip("pandas")
-pl = pytest.importorskip("polars")
-pa = pytest.importorskip("pyarrow")
-sklearn = pytest.importorskip("sklearn")
+pd = optional("pandas")
+pl = optional("polars")
+pa = optional("pyarrow")
+sklearn = optional("sklearn")
 
 X = np.arange(6, dtype="f4").reshape(3, 2)
 
@@ -150,11 +150,11 @@ TEXT = ["b", "a", "b"]
         (TEXT, np.array, "U1"),
         (TEXT, lambda y: np.array(y, object), object),
         (TEXT, lambda y: np.array(y, np.dtypes.StringDType()), np.dtypes.StringDType()),
-        (TEXT, pd.Series, object),
+        (TEXT, lambda y: pd.Series(y), object),
         (TEXT, lambda y: pd.Categorical(y, ["unused", "b", "a"]), object),
-        (TEXT, pl.Series, object),
+        (TEXT, lambda y: pl.Series(y), object),
         (TEXT, lambda y: pl.Series(y, dtype=pl.Categorical), object),
-        (TEXT, pa.array, object),
+        (TEXT, lambda y: pa.array(y), object),
         (TEXT, lambda y: pa.chunked_array([y[:1], y[1:]]).dictionary_encode(), object),
         (TEXT, lambda y: pytest.importorskip("pyarrow.compute").run_end_encode(y), object),
         (["a\0", "a", "a\0"], list, object),
@@ -164,7 +164,7 @@ TEXT = ["b", "a", "b"]
         ([7, -7, 7], lambda y: pd.Series(y, dtype="Int64"), "i8"),
         ([127, -128, 127], lambda y: np.array(y, "i1"), "i1"),
         ([2**53 + 1, 2**53, 2**53 + 1], list, "i8"),
-        ([2**53 + 1, 0, 2**53 + 1], pl.Series, "i8"),
+        ([2**53 + 1, 0, 2**53 + 1], lambda y: pl.Series(y), "i8"),
         ([2**64 - 1, 2**64 - 2, 2**64 - 1], lambda y: np.array(y, "u8"), "u8"),
         ([2**63 + 1, -1, 2**63 + 1], list, object),
         ([2.0, 1.0, 2.0], lambda y: ml.asarray(y, dtype="f4"), "f4"),
@@ -199,17 +199,17 @@ def test_many_and_rare_labels(dtype):
         (["a", np.nan, "b"], "missing label at row 1"),
         (np.array([1, np.nan, 2]), "missing label at row 1"),
         (np.ma.masked_equal([1, 0, 2], 0), "missing label at row 1"),
-        (pd.Series([1, None, 2], dtype="Int64"), "missing label at row 1"),
-        (pd.Series(["a", pd.NA, "b"], dtype=object), "missing label at row 1"),
-        (pd.Categorical(["a", None, "b"]), "missing label at row 1"),
-        (pl.Series([1, None, 2]), "missing label at row 1"),
-        (pl.Series(["a", None, "b"]), "missing label at row 1"),
-        (pa.array(["a", None, "b"]).dictionary_encode("encode"), "missing label at row 1"),
+        (lambda: pd.Series([1, None, 2], dtype="Int64"), "missing label at row 1"),
+        (lambda: pd.Series(["a", pd.NA, "b"], dtype=object), "missing label at row 1"),
+        (lambda: pd.Categorical(["a", None, "b"]), "missing label at row 1"),
+        (lambda: pl.Series([1, None, 2]), "missing label at row 1"),
+        (lambda: pl.Series(["a", None, "b"]), "missing label at row 1"),
+        (lambda: pa.array(["a", None, "b"]).dictionary_encode("encode"), "missing label at row 1"),
         ([1, np.ma.masked, 2], "missing label at row 1"),
         ([object(), object(), object()], "cannot be sorted"),
         ([1, 1j, 2], "Complex data"),
-        (pa.array([[1], [2], [3]]), "one label per row"),
-        (pl.Series([[1, 2]] * 3, dtype=pl.Array(pl.Int8, 2)), "one label per row"),
+        (lambda: pa.array([[1], [2], [3]]), "one label per row"),
+        (lambda: pl.Series([[1, 2]] * 3, dtype=pl.Array(pl.Int8, 2)), "one label per row"),
         ([1, "1", 2], "mixes numbers and strings"),
         ([1, 1.5, 2], "continuous.* row 1"),
         ([1, np.inf, 2], "infinity at row 1"),
@@ -217,7 +217,7 @@ def test_many_and_rare_labels(dtype):
 )
 def test_bad_labels(y, message):
     with pytest.raises(ValueError, match=message):
-        ml.validate_data(Model(), X, y, labels=True)
+        ml.validate_data(Model(), X, y() if callable(y) else y, labels=True)
 
 
 def test_partial_fit_and_several_outputs():
@@ -247,7 +247,13 @@ def test_equal_tensors_are_one_label():
 
 
 @pytest.mark.parametrize(
-    "frame", [dict, pl.DataFrame, pa.table, lambda y: pd.DataFrame(y).set_axis(["p", "p"], axis=1)]
+    "frame",
+    [
+        dict,
+        lambda y: pl.DataFrame(y),
+        lambda y: pa.table(y),
+        lambda y: pd.DataFrame(y).set_axis(["p", "p"], axis=1),
+    ],
 )
 def test_each_output_keeps_its_own_type(frame):
     model, y = Model(), frame({"p": TEXT, "q": [9, 8, 7]})
