@@ -1,5 +1,6 @@
 import os
 import re
+from importlib import import_module
 
 # Tests that do not take the `device` fixture are about the host, even beside a GPU.
 os.environ.setdefault("MLARRAY_DEVICE", "cpu")
@@ -89,6 +90,11 @@ device = pytest.fixture(as_default, name="device")
 accelerator = pytest.fixture(as_default, name="accelerator")
 cuda = pytest.fixture(as_default, name="cuda")
 sycl = pytest.fixture(as_default, name="sycl")
+
+
+@pytest.fixture
+def cupy(cuda):
+    return import_module("cupy")
 
 
 @pytest.fixture

@@ -183,6 +183,7 @@ def test_the_producer_does_not_run_ahead_of_us(ours, other):
     copied = x.copy()
     with other.current():
         array += 1
+    other.total(array)
     assert copied.sum().item() == 0
 
 
@@ -228,6 +229,7 @@ def test_a_lane_is_not_refilled_while_on_the_wire(ours):
 def test_host_memory_is_free_when_an_upload_returns(ours):
     # Pinned, since CUDA itself would set pageable data aside before it returned.
     values = ml.ones(1000, memory="pinned").to_output("numpy", copy=False)
+    ml.default_device().synchronize()
     ours.stall()
     x = ml.MLArray(values)
     values[...] = 0
@@ -246,6 +248,7 @@ def test_a_foreign_owner_is_held_until_our_work_is_done(ours):
             self.host[...] = 0
 
     pool = Pool()
+    pool.block.device.synchronize()
     alive = weakref.ref(pool)
     raw = ml.Buffer.from_pointer(pool.block.ptr, 4 * SIZE, device=pool.block.device, owner=pool)
     x = ml.MLArray(raw, dtype="f4", shape=SIZE)

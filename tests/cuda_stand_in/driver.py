@@ -24,7 +24,8 @@ from cuda_stand_in.streams import Queue, counts
 
 _DEVICES = 2
 _INVALID_VALUE, _INVALID_DEVICE, _INVALID_HANDLE, _NOT_READY = 1, 101, 400, 600
-_ALREADY_REGISTERED, _CAPTURE_UNSUPPORTED, _CAPTURE_ISOLATION, _CAPTURED_EVENT = 712, 900, 905, 907
+_ALREADY_REGISTERED = 712
+_CAPTURE_UNSUPPORTED, _CAPTURE_ISOLATION, _CAPTURE_IMPLICIT, _CAPTURED_EVENT = 900, 905, 906, 907
 _ATTRIBUTES = {
     75: 9,  # the compute capability, 9.0
     runtime.cudaDevAttrMaxSharedMemoryPerBlock: 48 << 10,
@@ -36,6 +37,7 @@ _ATTRIBUTES = {
 
 _legacy = [Queue(device) for device in range(_DEVICES)]
 _handles, _objects = itertools.count(0x1000, 0x10), {}
+_capturing = []
 
 
 class _Thread(threading.local):
@@ -80,7 +82,10 @@ def queue_at(handle, device=None):
     if handle > runtime.streamPerThread:
         return object_at(handle)
     queues = thread.queues if handle == runtime.streamPerThread else _legacy
-    return queues[thread.device if device is None else device]
+    queue = queues[thread.device if device is None else device]
+    if _capturing and device is None:
+        _require(all(other.legacy is not queue for other in _capturing), _CAPTURE_IMPLICIT)
+    return queue
 
 
 def queue_for_launch(handle):
@@ -177,12 +182,14 @@ class Runtime:
 
     def streamBeginCapture(stream, mode=None):
         queue_at(stream).capture = []
+        _capturing.append(queue_at(stream))
 
     def streamIsCapturing(stream):
         return queue_at(stream).capture is not None
 
     def streamEndCapture(stream):
         graph = queue_at(stream).capture
+        _capturing.remove(queue_at(stream))
         for each in [*_legacy, *thread.queues, *_objects.values()]:
             if getattr(each, "capture", None) is graph:
                 each.capture = None

@@ -40,6 +40,11 @@ def current_queue():
     return driver.queue_for_launch(cupy.cuda.get_current_stream().ptr)
 
 
+def catch_up():
+    """Run all that a kernel launched now would come after."""
+    streams.run([current_queue().put()])
+
+
 def _is_foreign(value):
     return hasattr(type(value), "__cuda_array_interface__") and not isinstance(value, _RealArray)
 
@@ -89,10 +94,15 @@ def _fill_in(targets, reference, args, kwargs):
                     np.copyto(target, value, casting="unsafe")
     except ValueError as error:  # a kernel cannot raise, for a singular matrix or the like
         logging.getLogger(__name__).warning("%s leaves garbage: %s", reference, error)
+        for target in targets:
+            if target is not None:
+                target[...] = np.full(target.itemsize, memory.POISON, np.uint8).view(target.dtype)[
+                    0
+                ]
 
 
 def _compute_now(reference, args, kwargs):
-    streams.run(current_queue().outstanding())
+    catch_up()
     on_host, named = to_numpy(args), to_numpy(kwargs)
     with _quietly():
         result = reference(*on_host, **named)

@@ -12,7 +12,7 @@ from cuda_stand_in import streams
 UNREGISTERED, PINNED, DEVICE, MANAGED = range(4)  # cudaMemoryType
 CAPACITY = 8 << 30
 
-_POISON = 0x7B  # a huge number in every dtype, and no NaN, which a check might expect to find
+POISON = 0x7B  # a huge number in every dtype, and no NaN, which a check might expect to find
 _POISONED_BYTES = 1 << 27  # of each block, so that huge ones stay untouched
 _ALIGNMENT, _TRACED_BYTES = 256, 1 << 16
 _KEPT_BLOCKS, _KEPT_BYTES = 64, 1 << 28
@@ -46,7 +46,7 @@ class Block:
 
     def poison(self):
         if not streams.skipping:
-            self.bytes[:_POISONED_BYTES] = _POISON
+            self.bytes[:_POISONED_BYTES] = POISON
 
     def forget(self):
         with streams.lock:

@@ -8,9 +8,8 @@ import cupyx.scipy.sparse
 import numpy as np
 import scipy.sparse
 
-from cuda_stand_in import streams
 from cuda_stand_in.driver import NoCounterpart
-from cuda_stand_in.library import OPERATOR, current_queue, to_cupy, to_numpy
+from cuda_stand_in.library import OPERATOR, catch_up, to_cupy, to_numpy
 
 _PARTS = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("row", "col")}
 _IN_PLACE = ("sum_duplicates", "sort_indices", "eliminate_zeros")
@@ -38,7 +37,7 @@ def _with_scipy(real, name):
         try:
             return real(self, *args, **kwargs)
         except NoCounterpart:
-            streams.run(current_queue().outstanding())
+            catch_up()
         matrix = _to_scipy(self)
         if name in _FLAGS:
             return bool(getattr(matrix, name))
