@@ -37,7 +37,7 @@ absent = {"cupy", "numba", "torch", "jax"} - {each.kind for each in containers([
 raise SystemExit(f"These cannot reach the GPU: {sorted(absent)}" if absent else 0)
 PYTHON
 
-expected_skips="empty parameter set for \((\w+, )*sycl|needs the CUDA stand-in|needs two GPUs"
+expected_skips="empty parameter set.*sycl|needs the CUDA stand-in|needs two GPUs"
 expected_skips+="|could not import '(cudf|xgboost|zarr|dpnp|dpctl)"  # too large to bring along
 status=0
 "$python" -m pytest --quiet --numprocesses=8 --devices cpu,cuda:0 --only-skip "$expected_skips" \

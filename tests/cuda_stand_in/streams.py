@@ -11,7 +11,7 @@ skipping = False
 
 _BACKLOG = 2000  # a real queue is finite too
 _POLLS = 20  # work that is asked after so many times has had the time to finish
-_busy = set()
+_busy = {}  # queues with work, of which the last to get some is the first to run
 
 
 class Point(NamedTuple):
@@ -46,7 +46,7 @@ class Queue:
             elif not skipping:
                 self.jobs.append((work, [*after, *self._implied()]))
                 self.queued += 1
-                _busy.add(self)
+                _busy[self] = _busy.pop(self, None)
                 if len(self.jobs) > _BACKLOG:
                     run([Point(self, self.queued - _BACKLOG // 2)])
             return self.tail()
@@ -81,7 +81,7 @@ def run(points):
                     work, _ = queue.jobs.popleft()
                     queue.finished += 1
                     if not queue.jobs:
-                        _busy.discard(queue)
+                        del _busy[queue]
                         queue.polls = 0
                     if work:
                         work()
