@@ -123,7 +123,7 @@ class Reflection:
         copies = any(map(self._held.overlaps, matrix._parts.views)) or None
         if self._like is not None:
             return matrix.to_output(like=self._data, copy=copies)
-        return matrix.to_output(self._library.sparse_kind, copy=copies)
+        return matrix.to_output(array_library(self._library).sparse_kind, copy=copies)
 
     def _output_labels(self, shape: Shape) -> OutputLabels:
         behaviour, data = self._behaviour, self._data
