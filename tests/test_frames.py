@@ -282,13 +282,15 @@ def test_records_dicts_streams_and_odd_names():
 
 
 @frames
-def test_peak_memory_is_the_result(frame):
+@pytest.mark.parametrize(("threads", "limit"), [("2", 1.1), ("16", 1.25)])
+def test_peak_memory_is_the_result(frame, threads, limit, monkeypatch):
+    monkeypatch.setenv("MLARRAY_NUM_THREADS", threads)
     counts = np.arange(500_000)
     kinds = [counts, counts / 2, counts % 2 == 0, pa.array(counts, mask=counts % 9 == 0)]
     data = frame(pa.table({str(place): kinds[place % 4] for place in range(32)}))
     for order in "CF":
         x, peak = peak_bytes(lambda order=order: ml.MLArray(data, dtype="f4", order=order))
-        assert peak < 1.1 * x.nbytes
+        assert peak < limit * x.nbytes
 
 
 def test_polars_needs_no_pyarrow():

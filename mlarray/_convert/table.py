@@ -12,7 +12,7 @@ import numpy as np
 
 from mlarray._convert.cast import Array, cast_with_gaps, keeps_integers, obeys, raising_overflow
 from mlarray._convert.deferred import Deferred, Piece
-from mlarray._convert.threads import share_out
+from mlarray._convert.threads import coarsening, share_out, thread_count, threads_for
 from mlarray._core.dtypes import FLOAT64, DType, with_missing
 from mlarray._core.layout import Region, Shape, regions
 from mlarray._core.rules import KEEP_INTEGERS, NO_NEGATIVE, applicable
@@ -21,6 +21,7 @@ Reader: TypeAlias = Callable[[slice], tuple[Array, Array | None]]
 """Returns a run of rows: their values, and the mask of missing ones or None."""
 
 _TILE_BYTES = 1 << 21
+_TEMPORARY_BYTES = 5 << 19  # for one thread: a scratch tile, and a decoded run of rows
 _MIN_ROWS = 1 << 14  # shorter runs of a column cost more in calls than they save in cache
 _SHORT_PIECE = 1 << 14
 _MAX_ROWS = 1 << 17
@@ -130,18 +131,29 @@ class Table(Deferred):
                     part[...] = stage
             return True
 
+        threads = 1 if is_fine_grained else threads_for(matrix.nbytes)
+        if threads > 2 and (staged or self._decodes):  # temporaries stay within a quarter
+            threads = min(threads, max(2, matrix.nbytes // 4 // _TEMPORARY_BYTES))
         try:
-            return share_out(work, tiles, 0 if is_fine_grained else matrix.nbytes)
+            return share_out(work, tiles, threads=threads)
         except FloatingPointError:
             return False
+
+    @property
+    def _decodes(self) -> bool:
+        return any(callable(chunk.values) for column in self.columns for chunk in column.chunks)
 
     def _tiles(self, itemsize: int, order: str) -> list[Region]:
         shape = len(self._rows), len(self._places)
         size = _TILE_BYTES // itemsize
         if self.order == "C":
             rows = max(1, size // 4 // shape[1])
+        elif order == "C":
+            rows = min(shape[0], max(_MIN_ROWS, size // shape[1]))
+        elif shape[0] <= _MAX_ROWS or self._decodes:
+            rows = min(shape[0], _MAX_ROWS)
         else:
-            rows = min(shape[0], _MAX_ROWS if order == "F" else max(_MIN_ROWS, size // shape[1]))
+            rows = min(shape[0], _MAX_ROWS * coarsening(thread_count()))
         tile = rows, max(1, size // rows)
         return list(regions(shape, tile, (1, 0) if order == "F" else (0, 1)))
 
