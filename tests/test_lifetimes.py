@@ -3,6 +3,7 @@
 import threading
 import time
 import weakref
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,9 @@ from test_ordering import SIZE, CudaStream
 import mlarray as ml
 from mlarray._convert import staging
 from mlarray._core.device import backend_of
+from mlarray._interop.arrays import torch as torch_library
+from mlarray._interop.registry import BY_KIND
+from mlarray._memory import reaper
 
 
 @pytest.fixture
@@ -157,3 +161,70 @@ def test_lanes_work_on_the_callers_stream(cupy, monkeypatch):
         other.stall()
         x += 1
         assert_same(ml.MLArray(x, order="C", device="cpu"), values + 1)
+
+
+@pytest.fixture
+def torch(cupy, monkeypatch):
+    """torch on the GPU or, where it has none, what mlarray asks of a CUDA tensor, on CuPy."""
+    real = pytest.importorskip("torch")
+    if real.cuda.is_available():
+        return SimpleNamespace(
+            tensor=real.from_dlpack,
+            stream=lambda other: real.cuda.stream(real.cuda.ExternalStream(other.stream.ptr)),
+            total=lambda tensor, other: float(tensor.sum()),
+        )
+    handles = [0]
+
+    class Tensor:
+        is_cuda, is_cpu, is_quantized, is_nested, layout = True, False, False, False, real.strided
+        _is_zerotensor = is_conj = is_neg = staticmethod(bool)
+
+        def __init__(self, array):
+            self.array, self.shape, self.dtype = array, array.shape, getattr(real, array.dtype.name)
+            self.data_ptr, self.get_device = lambda: array.data.ptr, lambda: array.device.id
+            self.stride = lambda: [step // array.itemsize for step in array.strides]
+
+        def detach(self):
+            return self
+
+    @contextmanager
+    def stream(other):
+        handles.append(other.stream.ptr)
+        yield
+        handles.pop()
+
+    fake = SimpleNamespace(**vars(real))
+    fake.Tensor, fake.from_dlpack = Tensor, lambda capsule: Tensor(cupy.from_dlpack(capsule))
+    fake._C = SimpleNamespace(_cuda_getCurrentRawStream=lambda index: handles[-1])
+    fake.cuda = SimpleNamespace(is_available=lambda: True)
+    monkeypatch.setattr(torch_library, "imported", lambda name: fake)
+    monkeypatch.setattr(
+        torch_library, "_current_stream_of", torch_library._current_stream_of.__wrapped__
+    )
+    return SimpleNamespace(
+        tensor=Tensor, stream=stream, total=lambda tensor, other: other.total(tensor.array)
+    )
+
+
+def test_torchs_current_stream_is_followed_at_each_use(torch):
+    other = CudaStream()
+    array = other.zeros()
+    x = ml.MLArray._wrap(BY_KIND["torch"].read(torch.tensor(array.reshape(4, -1).T[1:]), None))
+    assert (x.ptr, x.strides) == (array.data.ptr + 4, (4, SIZE))
+    with torch.stream(other):
+        other.write_slowly(array, 1)
+        assert x.sum().item() == SIZE - 4
+
+
+def test_a_tensor_made_under_a_side_stream_waits_for_that_stream_alone(torch, monkeypatch):
+    other, ours, calls = CudaStream(), CudaStream(), []
+    monkeypatch.setattr(reaper, "hold", lambda *held: calls.append(held))
+    with ours.current():
+        x = ml.zeros(SIZE, dtype="f4")
+        ours.stall()
+        x += 1
+        with torch.stream(other):
+            tensor = x.to_output("torch")
+            assert torch.total(tensor, other) == SIZE
+    del x, tensor
+    assert [events for *_, events in calls if events is None] == []

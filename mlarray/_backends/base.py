@@ -46,6 +46,8 @@ class BaseBackend(ABC):
     dtypes: frozenset[DType] = SUPPORTED
     placement: Mapping[str, Any] = {}
     """The keywords that make the library create an array on this device."""
+    has_sparse = False
+    """Whether `sparse` is available."""
     kernels: Kernels | None = None
     """Kernels of our own, for the work at which the library is slow."""
 

@@ -35,6 +35,7 @@ class HostBackend(SyncBackend):
     device = Device("cpu")
     library = np
     array_type = np.ndarray
+    has_sparse = True
     description = "host memory, allocated by NumPy"
 
     @property

@@ -101,8 +101,13 @@ def extent(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
     """Return the half-open range of bytes that the elements span, relative to the first."""
     if 0 in shape:
         return 0, 0
-    reaches = [(length - 1) * step for length, step in zip(shape, strides)]
-    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+    low = high = 0
+    for length, step in zip(shape, strides):
+        if step < 0:
+            low += (length - 1) * step
+        else:
+            high += (length - 1) * step
+    return low, high + itemsize
 
 
 def grow_tile(tile: list[int], shape: Shape, axes: Iterable[int], size: int) -> list[int]:

@@ -88,10 +88,8 @@ class _Ledger:
             reaper.start()
 
     def acquire(self, stream: Stream) -> None:
-        if self.follows is not None:
-            self.share(self.follows())
         unordered = [other for other in self.pending if not self._order(other, stream)]
-        for peer in self.peers:
+        for peer in self._peers_now():
             if peer not in self.pending:
                 self._order(peer, stream)
         self.pending = [stream, *unordered]
@@ -99,7 +97,7 @@ class _Ledger:
     def release(self, stream: Stream) -> None:
         if stream not in self.pending:  # another thread acquired the memory meanwhile
             self.pending.append(stream)
-        for peer in self.peers:
+        for peer in self._peers_now():
             self._order(stream, peer)
 
     def share(self, stream: Stream | None) -> None:
@@ -128,6 +126,12 @@ class _Ledger:
         self._order(stream, self.backend.default_stream)
         return self.backend.default_stream
 
+    def _peers_now(self) -> list[Stream]:
+        # A followed stream is not kept: its library orders it with the next, and may destroy it.
+        if self.follows is None or (current := self.follows()) in self.peers:
+            return self.peers
+        return [*self.peers, current]
+
     def _order(self, first: Stream, then: Stream) -> bool:
         """Make `then` wait for `first`, unless that would spoil the capture of a graph."""
         if first is then or first == then:
@@ -145,9 +149,7 @@ class _Ledger:
         if self.untracked:
             reaper.hold(self.array, backend, None)
             return
-        if self.follows is not None:
-            self.share(self.follows())
-        users = self.pending + [peer for peer in self.peers if peer not in self.pending]
+        users = self.pending + [peer for peer in self._peers_now() if peer not in self.pending]
         if users == [home]:
             return
         saved = backend.enter()[1]

@@ -63,6 +63,7 @@ class _FftPlans(threading.local):
 class CudaBackend(CudaMemory):
     library = cupy
     array_type = cupy.ndarray
+    has_sparse = True
     runs_cuda_source = True
 
     def __init__(self, index: int) -> None:

@@ -13,7 +13,7 @@ from rmm.pylibrmm.stream import Stream as RmmStream
 from mlarray._backends.base import MemoryInfo, MemoryKind, Native, Stream
 from mlarray._backends.cuda.streams import CudaStreams
 from mlarray._core.dtypes import BYTE, DType
-from mlarray._core.layout import Shape
+from mlarray._core.layout import Shape, extent
 
 _KINDS: dict[int | None, MemoryKind] = {
     runtime.memoryTypeManaged: "shared",
@@ -85,6 +85,13 @@ class CudaMemory(CudaStreams):
 
     def from_pointer(self, address: int, nbytes: int, owner: object) -> Native:
         return cupy.ndarray((nbytes,), BYTE, self._pointer(address, nbytes, owner))
+
+    def array_at(
+        self, address: int, shape: Shape, dtype: DType, strides: Shape, owner: object
+    ) -> Native:
+        low, high = extent(shape, strides, dtype.itemsize)
+        pointer = self._pointer(address + low, high - low, owner, -low)
+        return cupy.ndarray(shape, dtype, pointer, strides)
 
     def holding(self, array: Native, keep: object) -> Native:
         start = array.data

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlarray._backends.base import Backend
+from mlarray._backends.base import Backend, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
 from mlarray._core.device import backend_of
@@ -40,14 +40,16 @@ class _Header(ctypes.Structure):
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
 
 
 def _header(capsule: object) -> _Header | None:
     """Return a 1.x capsule's header, whose flags CuPy and dpnp neither read nor let us set."""
-    try:
-        return _Header.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
-    except ValueError:
+    if not _is_named(capsule, b"dltensor_versioned"):
         return None
+    return _Header.from_address(_capsule_pointer(capsule, b"dltensor_versioned"))
 
 
 def _tensor(capsule: object) -> Any:
@@ -120,11 +122,17 @@ def write(
     else:
         with on_device(backend, exported):
             exported.share(backend.consumer_stream(stream))
-            held = exported.holding(exported.allocation).array
-            capsule = backend.to_capsule(held, stream, max_version)
-        _tensor(capsule).device_type = device_of(exported)[0]
+            capsule = device_capsule(exported, stream, max_version)
     if exported is not view and (header := _header(capsule)) is not None:
         header.flags |= _COPIED_FLAG
+    return capsule
+
+
+def device_capsule(view: View, stream: Any, max_version: tuple[int, int] | None = None) -> Any:
+    """Make a capsule that holds `view`'s allocation. Call this inside `on_device`."""
+    backend = asynchronous(view.backend)
+    capsule = backend.to_capsule(backend.holding(view.array, view.allocation), stream, max_version)
+    _tensor(capsule).device_type = device_of(view)[0]
     return capsule
 
 

@@ -84,7 +84,7 @@ def lend(view: View) -> Native:
     backend = asynchronous(view.backend)
     with on_device(backend, view) as stream:
         view.share(stream)
-        return view.holding(view.allocation).array
+        return backend.holding(view.array, view.allocation)
 
 
 def write_cuda(view: View) -> dict[str, Any]:
