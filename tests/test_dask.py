@@ -7,7 +7,7 @@ import time
 import cuda_stand_in
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, optional
 
 import mlarray as ml
 
@@ -15,17 +15,15 @@ distributed = pytest.importorskip("distributed")
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
-import pandas as pd
-import scipy.sparse
 from dask.sizeof import sizeof
 from dask_ridge import fit_ridge, predict_ridge
-from estimators import Ridge
-from sklearn.datasets import load_diabetes
 
 import mlarray.dask
 
-X, Y = load_diabetes(return_X_y=True)
+pd, sp = optional("pandas"), optional("scipy.sparse")
+
+X = np.random.default_rng(0).normal(size=(442, 10)) / 20
+Y = 150 + X @ np.arange(10.0) + np.sin(np.arange(442))
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +44,13 @@ def client(tmp_path_factory):
         yield client
 
 
+def from_pandas(frame, npartitions):
+    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=npartitions)
+
+
 def test_serializers_do_not_copy():
     x = ml.MLArray(X, order="F")
-    sparse = ml.SparseMLArray(scipy.sparse.csr_array(X))
+    sparse = ml.SparseMLArray(sp.csr_array(X))
     for value, address in (
         (x, lambda v: v.ptr),
         (ml.Buffer(x), lambda v: v.ptr),
@@ -93,7 +95,7 @@ def test_as_a_chunk_type(client):
 
 def test_frames_get_one_dtype(client):
     df = pd.DataFrame({"a": pd.array([1, 2, 3, None], "Int64"), "b": [True, False, True, True]})
-    blocks = ml.dask.asarray(dd.from_pandas(df, npartitions=2))
+    blocks = ml.dask.asarray(from_pandas(df, npartitions=2))
     assert [block.compute().dtype for block in blocks.to_delayed().flat] == ["f8", "f8"]
     back = ml.dask.to_output(blocks, "pandas", columns=["a", "b"]).compute()
     assert_same(back, [[1, 1], [2, 0], [3, 1], [np.nan, 1]])
@@ -112,6 +114,9 @@ def test_conversion_is_lazy_and_errors_name_the_row(client):
 
 
 def assert_ridge_matches(features, target):
+    pytest.importorskip("sklearn")
+    from estimators import Ridge
+
     coef, intercept = fit_ridge(features, target)
     predicted = predict_ridge(features, coef, intercept).compute()
     np.testing.assert_allclose(predicted, Ridge().fit(X, Y).predict(X))
@@ -119,7 +124,7 @@ def assert_ridge_matches(features, target):
 
 def test_ridge_from_arrays_and_frames(client):
     assert_ridge_matches(da.from_array(X, (50, 4)), da.from_array(Y, 70))
-    df = dd.from_pandas(pd.DataFrame(X).assign(y=Y), npartitions=4)
+    df = from_pandas(pd.DataFrame(X).assign(y=Y), npartitions=4)
     assert_ridge_matches(df.drop(columns="y"), df["y"])
 
 
