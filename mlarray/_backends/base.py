@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
-from mlarray._backends.kernels import Kernels
+from mlarray._backends.reduce_kernels import ReduceKernels
+from mlarray._backends.select_kernels import SelectKernels
 from mlarray._core.device import Device
 from mlarray._core.dtypes import SUPPORTED, DType
 from mlarray._core.layout import Shape, extent
@@ -48,7 +49,8 @@ class BaseBackend(ABC):
     """The keywords that make the library create an array on this device."""
     has_sparse = False
     """Whether `sparse` is available."""
-    kernels: Kernels | None = None
+    reduce_kernels: ReduceKernels | None = None
+    select_kernels: SelectKernels | None = None
     """Kernels of our own, for the work at which the library is slow."""
 
     @property

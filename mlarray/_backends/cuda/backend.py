@@ -1,15 +1,13 @@
-"""The CUDA backend: making a device current, calling CuPy, and launching our kernels."""
+"""The CUDA backend: making a device current, calling CuPy, and converting."""
 
 import threading
 from collections.abc import Callable
-from functools import lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import cupy
 import cupyx
-import numpy as np
 from cupy.cuda import runtime
 
 # What `cupy.cuda.using_allocator` calls, without the two microseconds of its generator.
@@ -18,15 +16,14 @@ from numpy.typing import NDArray
 
 from mlarray._backends.base import Native, Stream
 from mlarray._backends.cuda import conversion
-from mlarray._backends.cuda.kernels import CudaKernels
-from mlarray._backends.cuda.memory import CudaMemory
+from mlarray._backends.cuda.launching import CudaLauncher
+from mlarray._backends.cuda.reduction import CudaReduceKernels
+from mlarray._backends.cuda.selection import CudaSelectKernels
 from mlarray._backends.cuda.streams import LAST_DEFAULT_HANDLE, LEGACY, NAMED_LEGACY
-from mlarray._backends.host import HOST
 from mlarray._backends.registry import fork_error
 from mlarray._core.dtypes import DType
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
-_REPORT = np.dtype(np.int64)
 
 
 def device_count() -> int:
@@ -46,13 +43,6 @@ def create(index: int) -> "CudaBackend":
     return CudaBackend(index)
 
 
-@lru_cache(maxsize=1024)
-def _kernel(source: str, name: str) -> Any:
-    """Return one instantiation. CuPy compiles and loads it for each device."""
-    module = cupy.RawModule(code=source, options=("-std=c++17",), name_expressions=[name])
-    return module.get_function(name)
-
-
 class _FftPlans(threading.local):
     """CuPy caches plans for each thread."""
 
@@ -60,17 +50,16 @@ class _FftPlans(threading.local):
     """The stream on which this thread's plans were last used."""
 
 
-class CudaBackend(CudaMemory):
+class CudaBackend(CudaLauncher):
     library = cupy
     array_type = cupy.ndarray
     has_sparse = True
-    runs_cuda_source = True
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
-        self.kernels = CudaKernels(self)
+        self.reduce_kernels = CudaReduceKernels(self)
+        self.select_kernels = CudaSelectKernels(self)
         self._fft_plans = _FftPlans()
-        self._reports: list[tuple[Native, NDArray[Any]]] = []
 
     @property
     def namespace(self) -> ModuleType:
@@ -130,28 +119,6 @@ class CudaBackend(CudaMemory):
 
     def random_state(self, seed: int | None) -> Any:
         return cupy.random.RandomState(seed)
-
-    def launch(self, source: str, name: str, blocks: int, threads: int, *arguments: Any) -> None:
-        _kernel(source, name)((blocks,), (threads,), arguments)
-
-    def launch_and_report(
-        self, source: str, name: str, blocks: int, threads: int, *arguments: Any
-    ) -> int:
-        """Launch with one more argument, a zeroed ``long long*``. Wait, and return its value.
-
-        The kernel may only store there, since it is pinned host memory: that spares a download.
-        """
-        try:
-            report, on_host = self._reports.pop()
-        except IndexError:
-            report = self.allocate(_REPORT.itemsize, "pinned")
-            on_host = HOST.array_at(self.address(report), (), _REPORT, (), report)
-        on_host[()] = 0
-        self.launch(source, name, blocks, threads, *arguments, report)
-        self.drain(self.current_stream())
-        value = int(on_host)
-        self._reports.append((report, on_host))
-        return value
 
     def convert(self, target: Native, source: Native, rules: int) -> bool:
         dtype, strides = source.dtype, source.strides
