@@ -9,6 +9,7 @@ from support import assert_same, run_python
 from test_ordering import SIZE, CudaStream
 
 import mlarray as ml
+from mlarray._interop.arrays import torch as adapter
 from mlarray._interop.protocols import dlpack
 from mlarray._interop.registry import BY_KIND
 
@@ -254,11 +255,12 @@ def test_cudfs_default_stream_is_ordered_with_ours(cupy):
 
 def test_torchs_stream_stays_ordered_with_ours(cupy, monkeypatch):
     theirs = CudaStream()
-    stream = SimpleNamespace(cuda_stream=theirs.stream.ptr)
     torch = SimpleNamespace(
-        cuda=SimpleNamespace(current_stream=lambda index: stream), from_dlpack=theirs.take
+        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda index: theirs.stream.ptr),
+        from_dlpack=cupy.from_dlpack,
     )
-    monkeypatch.setattr("mlarray._interop.arrays.torch.imported", lambda name: torch)
+    monkeypatch.setattr(adapter, "imported", lambda name: torch)
+    monkeypatch.setattr(adapter, "_current_stream_of", adapter._current_stream_of.__wrapped__)
     x = ml.zeros(SIZE, dtype="f4")
     theirs.write_slowly(BY_KIND["torch"].write(x._view, None), 1)
     assert x.sum().item() == SIZE
