@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, run_python
+from support import assert_same, optional, run_python
 
 import mlarray as ml
 
@@ -11,8 +11,9 @@ distributed = pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
 import pandas as pd
-import scipy.sparse
 from distributed.protocol import deserialize_bytes, serialize_bytes
+
+sp = optional("scipy.sparse")
 
 
 def partitioned(*frames):
@@ -43,14 +44,14 @@ def test_integers_round_only_to_a_named_dtype():
 def test_what_was_writable_arrives_writable():
     for value in (ml.ones(3), ml.ones(3, dtype="u1"), ml.Buffer(ml.ones(3))):
         assert not deserialize_bytes(serialize_bytes(value)).readonly
-    matrix = deserialize_bytes(serialize_bytes(ml.SparseMLArray(scipy.sparse.eye_array(2))))
+    matrix = deserialize_bytes(serialize_bytes(ml.SparseMLArray(sp.eye_array(2))))
     matrix.data *= 2
     assert matrix.toarray().tolist() == [[2, 0], [0, 2]]
     frozen = ml.MLArray(bytes(8), dtype="u1", shape=8)
     assert deserialize_bytes(serialize_bytes(frozen)).readonly
 
 
-@pytest.mark.parametrize("imports", ["distributed, mlarray"])
+@pytest.mark.parametrize("imports", ["mlarray, distributed", "distributed, mlarray"])
 def test_messages_are_understood_in_any_import_order(imports):
     message = serialize_bytes(ml.arange(1000))
     code = f"""
@@ -72,4 +73,4 @@ def test_dask_cuda_learns_where_a_sparse_matrix_is(device, tmp_path, monkeypatch
     _dask_protocols._register_with_dask_cuda()
     from spiller import is_device_object
 
-    assert is_device_object(ml.SparseMLArray(scipy.sparse.eye_array(2))) == (device.kind == "cuda")
+    assert is_device_object(ml.SparseMLArray(sp.eye_array(2))) == (device.kind == "cuda")

@@ -185,6 +185,9 @@ def test_a_frame_of_sparse_columns(capable):
 
     mixed = frame(a=np.array([0, 2, 0], "i1"), b=np.array([1.5, 0, 3], "f4"))
     assert_same(ml.SparseMLArray(mixed).toarray(), np.array([[0, 1.5], [2, 0], [0, 3]], "f4"))
+    unsigned = frame(a=np.array([0, 2], "u1"), b=np.array([1, 0], "u2"))
+    wrapped = pytest.importorskip("narwhals").from_native(unsigned)
+    assert ml.check_array(wrapped, True, dtype=None, device="cpu").data.dtype == "u2"
     large = frame(a=[1.0, 0], b=[0, 2**53 + 1])
     with pytest.raises(ValueError, match="row 1, column 'b' that float64 would round"):
         ml.SparseMLArray(large)
@@ -309,3 +312,11 @@ def test_products_of_sparse_matrices(capable, left, right):
         matrix @ other
     with pytest.raises(ValueError, match="does not fit"):
         matrix * other.T
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_checking_indices_on_a_device_waits_once(stand_in, format):
+    source = ml.SparseMLArray(sp.coo_array(DENSE), format=format)
+    with stand_in.counting() as count:
+        ml.SparseMLArray(source)
+    assert count["waits"] == 1

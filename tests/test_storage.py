@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_same
+from support import assert_same, optional
 
 import mlarray as ml
 from mlarray.testing import strategies
 
-joblib = pytest.importorskip("joblib")
-sp = pytest.importorskip("scipy.sparse")
+joblib = optional("joblib")
+sp = optional("scipy.sparse")
 
 SAMPLES = Path(__file__).with_name("stored")
 MATRIX = np.arange(6.0).reshape(2, 3)

@@ -1,46 +1,160 @@
-"""Streaming rows to a device, one batch ahead of the caller."""
+"""`iter_batches`, and what it returns."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from contextvars import copy_context
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from functools import partial
-from importlib import import_module
-from typing import Any
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
 
-from mlarray._array.array import MLArray, wrap
-from mlarray._backends.base import Backend
-from mlarray._convert.engine import Source
-from mlarray._convert.faults import BadValueError
+import numpy as np
+from numpy.typing import NDArray
+
+from mlarray._array.array import MLArray
+from mlarray._batches import blocks
+from mlarray._batches.feed import Feed
+from mlarray._batches.prefetch import one_ahead
 from mlarray._core.device import DeviceLike, backend_of
-from mlarray._core.dtypes import DType, DTypeRequest, choose, with_missing
-from mlarray._core.layout import ORDERS, check_order
-from mlarray._interop.ingest import convert_input, place, read, shape_of
-from mlarray._interop.registry import PROTOCOLS, library_of
-from mlarray._memory.view import View
+from mlarray._core.dtypes import DTypeRequest
+from mlarray._core.layout import ORDERS, Order, check_order
+from mlarray._sparse.foreign import SparseMatrix
+from mlarray._sparse.matrix import SparseMLArray
+
+T_co = TypeVar("T_co", covariant=True)
+
+Values: TypeAlias = int | Sized | SparseMatrix
+"""An array, or the name of a column."""
+Targets: TypeAlias = MLArray | NDArray[Any]
+"""A batch of y: NumPy holds labels that are not numbers."""
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 
-def iter_batches(
-    data: Any,
+class Options(TypedDict, total=False):
+    columns: Sequence[Hashable] | None
+    shuffle: bool
+    random_state: Seed
+    dtype: DTypeRequest
+    order: Order | Literal["A"] | None
+    device: DeviceLike | None
+
+
+@overload
+def iter_batches(  # type: ignore[overload-overlap]
+    data: SparseMatrix,
     batch_size: int,
     *,
+    y: None = ...,
+    sample_weight: None = ...,
+    **options: Unpack[Options],
+) -> Batches[SparseMLArray]: ...
+@overload
+def iter_batches(  # type: ignore[overload-overlap]
+    data: SparseMatrix,
+    batch_size: int,
+    *,
+    y: Values,
+    sample_weight: None = ...,
+    **options: Unpack[Options],
+) -> Batches[tuple[SparseMLArray, Targets]]: ...
+@overload
+def iter_batches(  # type: ignore[overload-overlap]
+    data: SparseMatrix,
+    batch_size: int,
+    *,
+    y: None = ...,
+    sample_weight: Values,
+    **options: Unpack[Options],
+) -> Batches[tuple[SparseMLArray, MLArray]]: ...
+@overload
+def iter_batches(  # type: ignore[overload-overlap]
+    data: SparseMatrix,
+    batch_size: int,
+    *,
+    y: Values,
+    sample_weight: Values,
+    **options: Unpack[Options],
+) -> Batches[tuple[SparseMLArray, Targets, MLArray]]: ...
+@overload
+def iter_batches(
+    data: object,
+    batch_size: int,
+    *,
+    y: None = ...,
+    sample_weight: None = ...,
+    **options: Unpack[Options],
+) -> Batches[MLArray]: ...
+@overload
+def iter_batches(
+    data: object,
+    batch_size: int,
+    *,
+    y: Values,
+    sample_weight: None = ...,
+    **options: Unpack[Options],
+) -> Batches[tuple[MLArray, Targets]]: ...
+@overload
+def iter_batches(
+    data: object,
+    batch_size: int,
+    *,
+    y: None = ...,
+    sample_weight: Values,
+    **options: Unpack[Options],
+) -> Batches[tuple[MLArray, MLArray]]: ...
+@overload
+def iter_batches(
+    data: object, batch_size: int, *, y: Values, sample_weight: Values, **options: Unpack[Options]
+) -> Batches[tuple[MLArray, Targets, MLArray]]: ...
+def iter_batches(
+    data: object,
+    batch_size: int,
+    *,
+    y: Values | None = None,
+    sample_weight: Values | None = None,
+    columns: Sequence[Hashable] | None = None,
+    shuffle: bool = False,
+    random_state: Seed = None,
     dtype: DTypeRequest = None,
-    order: str | None = None,
+    order: Order | Literal["A"] | None = None,
     device: DeviceLike | None = None,
-) -> "Batches":
-    """Yield MLArrays of consecutive rows, converting the next while the caller uses this one.
+) -> Batches[Any]:
+    """Yield batches of rows, converting the next block of them while the caller uses this one.
 
-    All batches have one dtype, and one that the caller keeps is never overwritten. Leaving the
-    loop early stops the work. The result has a length, and can be iterated again, unless `data`
-    is a stream.
+    Each item is X; or a tuple of X, `y` and `sample_weight`, without any that was not given. All
+    batches have one dtype, and one that the caller keeps is never overwritten. Leaving the loop
+    early stops the work. The result has X's names as `columns`. Unless `data` is a stream, it
+    has a length and can be iterated again.
 
     Parameters
     ----------
-    data : array, memmap, frame or Arrow stream
-        It may be larger than the device's memory. A stream cannot say whether nulls will come,
-        so its nullable integer columns become float64 unless `dtype` is given.
+    data : object
+        An array, frame or sparse matrix; anything with a `shape` that can be sliced, such as an
+        HDF5 or zarr array; a Parquet file, folder or dataset; an Arrow stream; or an iterable of
+        frames, record batches or matrices. It may be larger than memory. Where nulls may yet
+        come, integer features become float64 unless `dtype` is given.
     batch_size : int
         The rows in every batch but the last.
+    y, sample_weight : array or column name, optional
+        They go to X's device. `y` keeps its dtype, and stays in NumPy if it is not numeric.
+        The weights are floats, as wide as X's.
+    columns : sequence, optional
+        The names of X's columns, or their positions where there are no names. By default, all
+        but `y` and `sample_weight`.
+    shuffle : bool
+        Give each pass a new random order. Data that is not in memory is shuffled by blocks.
+    random_state : int, numpy.random.Generator or RandomState, optional
+        Fixes the orders of all passes, on any device.
     dtype, order, device
         As for `MLArray`. A batch that needs no conversion is a view of `data`.
 
@@ -48,134 +162,65 @@ def iter_batches(
     --------
     >>> [batch.tolist() for batch in iter_batches([1, 2, 3], 2, dtype="float32")]
     [[1.0, 2.0], [3.0]]
+    >>> table = {"age": [30, 40, 50], "sick": [0, 1, 1]}
+    >>> [(X.tolist(), y.tolist()) for X, y in iter_batches(table, 2, y="sick")]
+    [([[30], [40]], [0, 1]), ([[50]], [1])]
     """
-    if operator.index(batch_size) < 1:
+    if (size := operator.index(batch_size)) < 1:
         raise ValueError(f"batch_size must be at least 1; got {batch_size}.")
     check_order(order, ORDERS)
-    is_stream = library_of(type(data)) is PROTOCOLS and hasattr(data, "__arrow_c_stream__")
+    rng = _generator(random_state) if shuffle else None
     backend = None if device is None else backend_of(device)
-    kind = _StreamBatches if is_stream else _SizedBatches
-    return kind(data, operator.index(batch_size), dtype, order, backend)
+    given = {"y": y, "sample_weight": sample_weight}
+    extras = {name: value for name, value in given.items() if value is not None}
+    feed = Feed(data, size, extras, columns, dtype, order, backend)
+    return (Batches if feed.length is None else _SizedBatches)(feed, size, rng)
 
 
-class Batches:
+class Batches(Generic[T_co]):
     """What `iter_batches` returns."""
 
-    def __init__(
-        self, data: Any, size: int, dtype: Any, order: str | None, backend: Backend | None
-    ) -> None:
-        self._data, self._size, self._order = data, size, order
-        source, found = self._open(dtype)
-        self._backend = backend or place(data, source)
-        self._dtype = choose(found, dtype, self._backend.dtypes)
+    def __init__(self, feed: Feed, size: int, rng: np.random.Generator | None) -> None:
+        self._feed, self._size, self._rng = feed, size, rng
 
-    def _open(self, dtype: Any) -> tuple[Source, DType]:
-        """Return the data or a sample of it, and the dtype that the whole would take."""
-        raise NotImplementedError
+    @property
+    def columns(self) -> list[Hashable] | None:
+        """The names of X's columns, if it has any."""
+        names = self._feed.selection.features
+        return None if names is None else list(names)
 
-    def _parts(self) -> Iterator[tuple[Any, Source]]:
-        """Yield each batch's source, after the object that it was read from."""
-        raise NotImplementedError
+    if TYPE_CHECKING:  # only a stream has none, which its type does not show
 
-    def __iter__(self) -> Iterator[MLArray]:
-        from concurrent.futures import ThreadPoolExecutor  # slow to import
+        def __len__(self) -> int: ...
 
-        worker = ThreadPoolExecutor(1, thread_name_prefix="mlarray-batches")
-        queued = []
-        try:
-            for number, task in enumerate(self._tasks()):
-                queued.append(worker.submit(copy_context().run, self._run, task, number))
-                if number:
-                    yield queued.pop(0).result()
-            if queued:
-                yield queued.pop().result()
-        finally:
-            queued.clear()
-            worker.shutdown(cancel_futures=True)
+    def __iter__(self) -> Iterator[T_co]:
+        # A generator for each pass, so that how far one got has no bearing on the next.
+        rng = None if self._rng is None else np.random.default_rng(self._rng.integers(2**63))
+        for batches in one_ahead(self._tasks(rng)):
+            yield from cast("Iterable[T_co]", batches)
 
-    def _tasks(self) -> Iterator[Callable[[], View]]:
-        """Read on the caller's thread, to which a stream may be tied, and yield what is left."""
-        try:
-            for origin, source in self._parts():
-                yield partial(
-                    convert_input, origin, source, self._dtype, self._order, self._backend
-                )
-        except Exception as error:
-            yield partial(_fail, error)  # in its turn, after the batch that was read before it
-
-    def _run(self, task: Callable[[], View], number: int) -> MLArray:
-        backend = self._backend
-        beside = nullcontext if backend.is_host else backend.side_stream
-        try:
-            with backend.activate(), beside():
-                return wrap(task(), self._order)
-        except BadValueError as error:
-            error.first_row = number * self._size
-            raise
+    def _tasks(
+        self, rng: np.random.Generator | None
+    ) -> Iterator[Callable[[], Iterable[blocks.Item]]]:
+        feed, size = self._feed, self._size
+        mixer = None if feed.is_in_memory else rng
+        if mixer is not None:
+            values = blocks.MIXED_VALUES
+        else:
+            values = blocks.HOST_VALUES if feed.targets[0].backend.is_host else blocks.DEVICE_VALUES
+        segments = feed.segments(values, rng)
+        for block in blocks.regroup(segments, size, values, fill=mixer is not None):
+            length = sum(len(segment.rows) for segment in block)
+            mix = None if mixer is None else mixer.permutation(length)
+            yield partial(blocks.convert_block, block, feed.targets, size, mix)
 
 
-def _fail(error: Exception) -> View:
-    raise error
-
-
-class _SizedBatches(Batches):
-    def _open(self, dtype: Any) -> tuple[Source, DType]:
-        self._source = source = read(self._data, dtype)
-        if not shape_of(source):
-            raise ValueError("A single value has no rows to batch. Pass an array or a frame.")
-        return source, source.array.dtype if isinstance(source, View) else source.dtype
-
+class _SizedBatches(Batches[T_co]):
     def __len__(self) -> int:
-        return -(-shape_of(self._source)[0] // self._size)
-
-    def _parts(self) -> Iterator[tuple[Any, Source]]:
-        source, shape = self._source, shape_of(self._source)
-        for start in range(0, shape[0], self._size):
-            rows = (slice(start, start + self._size), *[slice(None)] * (len(shape) - 1))
-            part = (
-                source.follow(operator.itemgetter(rows))
-                if isinstance(source, View)
-                else source[rows]
-            )
-            yield self._data, part
+        return -(-(self._feed.length or 0) // self._size)
 
 
-class _StreamBatches(Batches):
-    def _open(self, dtype: Any) -> tuple[Source, DType]:
-        self._reader = import_module("pyarrow").RecordBatchReader.from_stream(self._data)
-        self._spent = False
-        sample = read(self._reader.schema.empty_table(), dtype)
-        found = sample.array.dtype if isinstance(sample, View) else sample.dtype
-        nullable = any(field.nullable for field in self._reader.schema)
-        return sample, with_missing(found) if nullable else found
-
-    def _parts(self) -> Iterator[tuple[Any, Source]]:
-        if self._spent:
-            raise RuntimeError("A stream can be read only once. Open it again for another pass.")
-        self._spent = True
-        first = None
-        for number, table in enumerate(self._tables()):
-            source = read(table, self._dtype)
-            row = shape_of(source)[1:]
-            if first not in (None, row):
-                raise ValueError(
-                    f"Rows have shape {row} from row {number * self._size}, but {first} before "
-                    "it. Give all lists in a column one length."
-                )
-            first = row
-            yield table, source
-
-    def _tables(self) -> Iterator[Any]:
-        """Regroup the stream's record batches, without copying them."""
-        to_table = import_module("pyarrow").Table.from_batches
-        held: list[Any] = []
-        rows = 0
-        for batch in self._reader:
-            while rows + len(batch) >= self._size:
-                yield to_table([*held, batch[: self._size - rows]])
-                batch, held, rows = batch[self._size - rows :], [], 0
-            if len(batch):
-                held.append(batch)
-                rows += len(batch)
-        if held:
-            yield to_table(held)
+def _generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):
+        return np.random.default_rng(seed.randint(2**31, size=4))
+    return np.random.default_rng(seed)

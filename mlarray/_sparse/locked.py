@@ -1,11 +1,32 @@
-"""SciPy and cupyx matrices that keep to the arrays they were made of."""
+"""Handing out a fitted sparse matrix, so that an edit reaches it or raises."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from mlarray._backends.host import HOST
+from mlarray._convert.engine import convert
+from mlarray._interop.arrays.locked_tensor import locked_copy
+from mlarray._interop.library import Library
+from mlarray._sparse.matrix import SparseMLArray, wrap_sparse
+
 _CONTENTS = frozenset({"data", "indices", "indptr", "coords", "row", "col", "_shape"})
+
+
+def share_or_lock(matrix: SparseMLArray, library: Library) -> Any:
+    """Share the values with the sparse library of their device, or else return a locked copy."""
+    kind = library.sparse_kind
+    if kind == "torch":  # whose in-place operations may replace the arrays
+        return locked_copy(matrix.to_output(kind))
+    if kind == "cupyx" and library.place(matrix._backend) is matrix._backend:
+        with suppress(ValueError):
+            return lock(matrix.to_output(kind, copy=False))
+    parts = matrix._parts.changed(lambda view: convert(view, backend=HOST).frozen())
+    if matrix._backend.is_host:
+        parts = parts._replace(data=matrix._parts.data)
+    return lock(wrap_sparse(parts).to_output("scipy"))
 
 
 def lock(matrix: Any) -> Any:

@@ -27,7 +27,8 @@ from mlarray._interop.registry import BY_KIND, array_library, native_library
 from mlarray._memory.view import View
 from mlarray._namespace.creation import arange
 from mlarray._operations import serialization
-from mlarray._operations.dispatch import SCALARS, same_backend
+from mlarray._operations.arguments import SCALARS
+from mlarray._operations.dispatch import same_backend
 from mlarray._sparse import arithmetic, foreign
 from mlarray._sparse.canonical import held_dtype, prepare
 from mlarray._sparse.frames import is_sparse_frame, read_frame
@@ -339,9 +340,9 @@ class SparseMLArray:
             if kind is not None:
                 raise TypeError("Pass kind or like, not both.")
             dense, backend = output.library_like(dense_stand_in(like))
-            kind = sparse_kind(dense.kind)
+            kind = array_library(dense).sparse_kind
             backend = backend if foreign.DENSE_KINDS[kind] == dense.kind else None
-        kind = kind or sparse_kind(native_library(self._backend).kind)
+        kind = kind or native_library(self._backend).sparse_kind
         if kind not in foreign.DENSE_KINDS:
             kinds = ", ".join(foreign.DENSE_KINDS)
             raise ValueError(f"Unknown sparse output kind {kind!r}. Use one of: {kinds}.")
@@ -418,11 +419,6 @@ def wrap_sparse(parts: Parts) -> SparseMLArray:
 
 def is_sparse(data: object) -> bool:
     return isinstance(data, SparseMLArray) or foreign.kind_of(data) is not None
-
-
-def sparse_kind(dense_kind: str) -> SparseKind:
-    """Return the kind of sparse output that goes with a kind of dense one."""
-    return array_library(BY_KIND[dense_kind]).sparse_kind if dense_kind in BY_KIND else "scipy"
 
 
 def dense_stand_in(data: Any) -> Any:
