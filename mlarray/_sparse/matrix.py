@@ -23,7 +23,7 @@ from mlarray._core.rules import EXACT, rules_for
 from mlarray._interop import output
 from mlarray._interop.ingest import in_place, place
 from mlarray._interop.library import SparseKind
-from mlarray._interop.registry import BY_KIND, array_library, native_library
+from mlarray._interop.registry import array_library, native_library
 from mlarray._memory.view import View
 from mlarray._namespace.creation import arange
 from mlarray._operations import serialization
