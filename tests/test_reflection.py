@@ -529,3 +529,14 @@ def test_many_results_against_many_attributes_take_linear_work(device, shares):
         return pstats.Stats(profile).total_calls
 
     assert calls(400) < 5 * calls(100)
+
+
+def test_a_cupyx_attribute_keeps_its_structure(cuda):
+    matrix = ml.SparseMLArray(sp.csr_array(X)).to_output("cupyx")
+    model = Memory().fit(matrix)
+    model.seen_.data[...] = 7
+    with pytest.raises(ValueError, match="Edit a copy"):
+        model.seen_.indices = model.seen_.indices * 0
+    with ml.using_output_type("numpy"):
+        assert_same(model.seen_.toarray(), 7.0 * (X != 0))
+    assert type(model.seen_.copy()) is type(matrix)

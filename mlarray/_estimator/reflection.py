@@ -17,6 +17,7 @@ from mlarray._estimator.results import Reflection
 from mlarray._estimator.signatures import Converted, Decorator, F, P, R, Reflected
 from mlarray._estimator.wrappers import enclose
 from mlarray._interop.registry import is_data, library_of
+from mlarray._sparse.matrix import is_sparse
 
 _NO_ATTRIBUTES: dict[str, Any] = {}
 
@@ -135,7 +136,7 @@ def _data_argument(
     behaviour: Behaviour, inputs: tuple[Any, ...], positional: tuple[Any, ...], kwargs: Any
 ) -> Any:
     if behaviour.data is None:
-        return next(filter(is_data, inputs), None)
+        return next((value for value in inputs if is_data(value) or is_sparse(value)), None)
     place = behaviour.data_position
     is_positional = place is not None and place < len(positional)
     return positional[place] if is_positional else kwargs.get(behaviour.data)  # type: ignore[index]
