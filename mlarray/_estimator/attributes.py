@@ -19,12 +19,11 @@ from mlarray._estimator.aliasing import Footprint
 from mlarray._estimator.context import arguments_of, check_output_type, is_running, state
 from mlarray._estimator.fitted import DEVICE, input_type
 from mlarray._interop import output
-from mlarray._interop.arrays.locked_tensor import locked_copy
 from mlarray._interop.library import Library
 from mlarray._interop.registry import NUMPY, OWN, array_library, is_array
 from mlarray._memory.view import View
-from mlarray._sparse.locked import lock
-from mlarray._sparse.matrix import SparseMLArray, is_sparse, wrap_sparse
+from mlarray._sparse.locked import share_or_lock
+from mlarray._sparse.matrix import SparseMLArray, is_sparse
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar  # which has defaults before Python 3.13
@@ -206,17 +205,3 @@ def _hand_out(value: Any, library: Library, backend: Backend | None) -> Any:
         if result is None:
             return _hand_out(value, NUMPY, HOST)
     return result[()] if type(result) is np.ndarray and not result.ndim else result
-
-
-def share_or_lock(matrix: SparseMLArray, library: Library) -> Any:
-    """Share the values with the sparse library of their device, or else return a locked copy."""
-    kind = library.sparse_kind
-    if kind == "torch":  # whose in-place operations may replace the arrays
-        return locked_copy(matrix.to_output(kind))
-    if kind == "cupyx" and library.place(matrix._backend) is matrix._backend:
-        with suppress(ValueError):
-            return lock(matrix.to_output(kind, copy=False))
-    parts = matrix._parts.changed(lambda view: convert(view, backend=HOST).frozen())
-    if matrix._backend.is_host:
-        parts = parts._replace(data=matrix._parts.data)
-    return lock(wrap_sparse(parts).to_output("scipy"))
