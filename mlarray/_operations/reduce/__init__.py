@@ -1,0 +1,1 @@
+"""Reductions, norms and dot products, planned once for every device."""
