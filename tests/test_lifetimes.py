@@ -19,13 +19,6 @@ from mlarray._interop.registry import BY_KIND
 from mlarray._memory import reaper
 
 
-@pytest.fixture
-def cupy(cuda):
-    import cupy
-
-    return cupy
-
-
 def eventually(holds):
     deadline = time.monotonic() + 30
     while not holds() and time.monotonic() < deadline:

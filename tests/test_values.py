@@ -12,6 +12,7 @@ from support import assert_same
 
 import mlarray as ml
 from mlarray._core.dtypes import ALL
+from mlarray._core.rules import EXACT, integer_violation, violations
 
 FLOATS = ("float32", "float64")
 
@@ -280,3 +281,19 @@ def test_errors_in_lists_name_the_first_row():
     for rows in ([[1], ["a"], ["b"]], [[None], ["a"], [{}], [b"b"]]):
         with pytest.raises(TypeError, match="at row 1, holds text"):
             ml.MLArray(rows)
+
+
+@pytest.mark.parametrize("source", ALL, ids=str)
+@np.errstate(all="ignore")
+def test_one_number_is_judged_as_an_array_of_it_is(source):
+    for value in edge_values(source)[:, None]:
+        for target in (dtype for dtype in ALL if dtype.kind in "iu"):
+            found = any(mask.any() for _, mask in violations(np, value, target, EXACT))
+            assert (integer_violation(value[0], target) is not None) == found
+
+
+@pytest.mark.parametrize("code", "qQ")
+@pytest.mark.parametrize("kind", ["torch", "jax", "pandas", "polars", "pyarrow"])
+def test_either_name_of_a_64_bit_integer_goes_out(kind, code):
+    pytest.importorskip(kind)
+    assert np.asarray(ml.MLArray(np.ones(2, code)).to_output(kind)).dtype == np.dtype(code)

@@ -88,6 +88,17 @@ def rounded_integers(xp: ModuleType, values: Any, target: DType) -> Any:
     return (size >> digits(target) >= lowest_bit) & (size != 0)
 
 
+def integer_violation(number: Any, target: DType) -> str | None:
+    """Return what keeps one number of any type from an integer dtype, in exact arithmetic."""
+    if number != number:
+        return "nan"
+    if number.imag:
+        return "imaginary"
+    real = number.real.item() if isinstance(number, np.generic) else number.real
+    low, high = integer_range(target)
+    return "overflow" if not low <= real <= high else "fraction" if real != int(real) else None
+
+
 def _integer_violations(xp: ModuleType, values: Any, target: DType) -> Iterator[tuple[str, Any]]:
     low, high = integer_range(target)
     if values.dtype.kind in "iu":

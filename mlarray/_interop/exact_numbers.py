@@ -16,7 +16,7 @@ from mlarray._convert.cast import Array
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import FLOAT64, DType, choose, integer_target
 from mlarray._core.layout import Shape
-from mlarray._core.rules import KEEP_INTEGERS, digits, integer_range, rules_for
+from mlarray._core.rules import KEEP_INTEGERS, digits, integer_violation, rules_for
 
 _LARGEST = sys.float_info.max
 
@@ -99,19 +99,8 @@ def _to_floats(items: list[Any], shape: Shape) -> Array:
 
 
 def to_integers(items: list[Any], shape: Shape, target: DType) -> Array:
-    """Return Python numbers as `target`, judging each in Python's exact arithmetic."""
-    low, high = integer_range(target)
+    """Return Python numbers as `target`, which must hold them."""
     for place, item in enumerate(items):
-        real = item.real.item() if isinstance(item, np.generic) else item.real
-        if item != item:
-            problem = "nan"
-        elif item.imag:
-            problem = "imaginary"
-        elif not low <= real <= high:
-            problem = "overflow"
-        elif real != int(real):
-            problem = "fraction"
-        else:
-            continue
-        raise BadValueError(problem, position_in(shape, place), target)
+        if problem := integer_violation(item, target):
+            raise BadValueError(problem, position_in(shape, place), target)
     return np.array([int(item.real) for item in items], target).reshape(shape)

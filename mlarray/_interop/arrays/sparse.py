@@ -11,7 +11,7 @@ class Sparse(Library):
 
     types = (
         *("scipy.sparse:sparray", "scipy.sparse:spmatrix"),
-        *("cupyx.scipy.sparse:spmatrix", "sparse:SparseArray"),
+        *("cupyx.scipy.sparse:sparray", "cupyx.scipy.sparse:spmatrix", "sparse:SparseArray"),
     )
     is_writer = False
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
+
 from mlarray._backends.base import AsyncBackend, Backend, Stream, asynchronous
 from mlarray._backends.host import HOST
 from mlarray._convert.engine import PrivateCopy, Source
@@ -81,7 +83,9 @@ class Torch(Library):
                 view.follow_stream(_current_stream_of(backend))
                 capsule = dlpack.device_capsule(view, _NO_STREAM)
             return torch.from_dlpack(capsule)
-        tensor = torch.from_numpy(with_plain_booleans(view).array)
+        array = with_plain_booleans(view).array
+        # torch refuses NumPy's second name for uint64, which CuPy's results have.
+        tensor = torch.from_numpy(array.view(np.uint64) if array.dtype.char == "Q" else array)
         like = labels.like
         return tensor if like is None or like.is_cpu else tensor.to(like.device)
 
