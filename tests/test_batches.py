@@ -202,6 +202,8 @@ NAMED = {
     "reader": lambda columns, path: pa.table(columns).to_reader(5),
     "list": lambda columns, path: pa.table(columns).to_batches(11),
     "generator": lambda columns, path: pl.DataFrame(columns).iter_slices(3),
+    "xarray": lambda columns, path: pytest.importorskip("xarray").DataArray(pd.DataFrame(columns)),
+    "scanner": lambda columns, path: ds.dataset(pa.table(columns)).scanner(),
     "csv": to_csv,
     "parquet path": to_parquet,
     "parquet file": lambda columns, path: pq.ParquetFile(to_parquet(columns, path)),
@@ -215,6 +217,7 @@ UNNAMED = {
     "array": lambda values, path: values,
     "mlarray": lambda values, path: ml.asarray(values),
     "lists": lambda values, path: values.tolist(),
+    "memoryview": lambda values, path: memoryview(values),
     "memmap": to_memmap,
     "hdf5": to_hdf5,
     "zarr": to_zarr,
@@ -234,7 +237,7 @@ def assert_in_step(batches, shuffle):
     X, y, weights = zip(*batches)
     assert [batch.shape[0] for batch in X] == [4] * 25 + [3]
     assert {batch.device for batch in (*X, *y, *weights)} == {X[0].device}
-    rows = joined(y)
+    rows = joined(y).astype(int)
     assert_same(np.sort(rows), np.arange(103))
     assert (np.diff(rows) != 1).mean() > 0.7 if shuffle else (np.diff(rows) == 1).all()
     assert_same(joined(X), np.stack([-rows, rows], 1).astype("f4"))
@@ -305,6 +308,8 @@ def test_the_features_are_the_other_columns(tmp_path):
         assert (batches.columns, len(batches), X.tolist()) == (["a"], 2, [[1], [2], [3]])
         assert (y[:2].tolist(), bool(pd.isna(y[2]))) == (["x", "y"], True)
         assert_same(weights, [1.0, 2, 3])
+    _, y = next(iter(ml.iter_batches(pa.table({"a": [1], "y": [1]}).to_reader(), 1, y="y")))
+    assert y.dtype == "i8"
     assert [len(item) for item in ml.iter_batches(VALUES, 5, sample_weight=VALUES[:, 0])] == [2, 2]
 
 
@@ -328,13 +333,16 @@ def test_y_may_be_on_disk_too(tmp_path, block_values):
         (lambda: VALUES, {"y": VALUES[1:]}, "y has 9 rows, but the data has 10"),
         (lambda: reader(VALUES), {"y": VALUES[1:]}, "y has 9 rows, but the data has more"),
         (lambda: reader(VALUES), {"sample_weight": np.ones(11)}, "11 rows, but the data has 10"),
+        (lambda: {"a": [1, 2], "y": [1]}, {"y": "y"}, "y has 1 rows, but the data has 2"),
+        (lambda: {"a": pd.Series([1, 2]), "y": pd.Series([1, 2], [1, 0])}, {"y": "y"}, "labels"),
+        (lambda: {"y": [1]}, {"y": "y"}, "No column is left"),
         (lambda: VALUES, {"y": "a"}, "no column names"),
         (lambda: VALUES, {"columns": [2]}, "beyond the data's 2 columns"),
         (lambda: {"a": [1]}, {"columns": "a"}, "in a list"),
         (lambda: {"a": [1]}, {"columns": ["a", "a"]}, "twice"),
         (lambda: {"a": [1]}, {"y": "b"}, "no column named 'b'"),
         (lambda: {"a": [1], "w": ["x"]}, {"sample_weight": "w"}, "sample_weight.*text"),
-        (lambda: pd.DataFrame([[1, 2]], columns=["a", "a"]), {"y": "a"}, "several columns"),
+        (lambda: pd.DataFrame([[1, 2, 3]], columns=[*"aab"]), {"y": "b"}, "several columns"),
         (lambda: pd.DataFrame({"a": [1, 2]}), {"y": lambda: pd.Series([1, 2], [1, 0])}, "labels"),
         (lambda: pa.table({"a": [1, 2], "y": [1, None]}).to_reader(), {"y": "y"}, "y .*row 1"),
         (lambda: iter([[1, 2], [3, 4]]), {}, "single rows"),

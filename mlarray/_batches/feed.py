@@ -53,7 +53,7 @@ class Feed:
         self._arrays = {
             name: _Array(name, value) for name, value in extras.items() if not is_name(value)
         }
-        if self.is_in_memory and extras:
+        if self._arrays:
             check_row_labels([("the data", data), *extras.items()])
 
         samples = [self._read(chunk) for chunk in reader.samples]
@@ -118,12 +118,16 @@ class Feed:
 
     def _with_arrays(self, found: Mapping[str, Rows], start: int) -> list[Rows]:
         stop = start + found[""].shape[0]
-        return [found.get(name) or self._arrays[name].rows(start, stop) for name in self._names]
+        inputs = [found.get(name) or self._arrays[name].rows(start, stop) for name in self._names]
+        for name, rows in zip(self._names, inputs):
+            if rows.shape[0] != stop - start:  # as in a dict of unequal columns
+                raise _mismatch(name, rows.shape[0], stop - start)
+        return inputs
 
     def _check_lengths(self, length: int) -> None:
-        for array in self._arrays.values():
+        for name, array in self._arrays.items():
             if array.length != length:
-                raise array.mismatch(str(length))
+                raise _mismatch(name, array.length, length)
 
     def _check_positions(self, sample: Rows) -> None:
         if (positions := self.selection.positions) is None:
@@ -146,15 +150,14 @@ class _Array:
 
     def rows(self, start: int, stop: int) -> Rows:
         if stop > self.length:
-            raise self.mismatch("more")
+            raise _mismatch(self._name, self.length, "more")
         if self._is_on_disk:
             return _read_rows(self._name, self._data[start:stop], None, self.sample)
         return self.sample.window(start, stop)
 
-    def mismatch(self, found: str) -> ValueError:
-        return ValueError(
-            f"{self._name} has {self.length} rows, but the data has {found}. Give one for each row."
-        )
+
+def _mismatch(name: str, length: int, expected: int | str) -> ValueError:
+    return ValueError(f"{name} has {length} rows, but the data has {expected}. Give one for each.")
 
 
 def _read_rows(name: str, data: object, request: DTypeRequest = None, like: object = None) -> Rows:

@@ -10,7 +10,7 @@ import numpy as np
 from mlarray._batches import parquet
 from mlarray._batches.readers import ArrowStream, InMemory, Iterated, Listed, Reader, Sliced
 from mlarray._interop.library import imported, is_dask_collection
-from mlarray._interop.registry import is_data, library_of
+from mlarray._interop.registry import PROTOCOLS, is_data, library_of
 from mlarray._sparse.matrix import is_sparse
 
 _MEMORY_PROTOCOLS = (
@@ -33,7 +33,9 @@ def open_reader(data: Any, size: int) -> Reader:
         data = dataset if condition is None else dataset.filter(condition)
     if _is_instance(data, "pyarrow.dataset", "Dataset"):
         return parquet.open_dataset(data)
-    if hasattr(data, "__arrow_c_stream__") and not library_of(type(data)).is_writer:
+    if _is_instance(data, "pyarrow.dataset", "Scanner"):
+        data = data.to_reader()
+    if library_of(type(data)) is PROTOCOLS and hasattr(data, "__arrow_c_stream__"):
         return _open_stream(data, size)
     if is_on_disk(data):
         return Sliced(data)
@@ -79,4 +81,6 @@ def _is_frame(data: object) -> bool:
 
 def _holds_values(data: object) -> bool:
     """Say whether `data` is a plain collection, such as a range, of anything but frames."""
+    if isinstance(data, memoryview):  # which cannot always be iterated
+        return True
     return isinstance(data, Collection) and not _is_frame(next(iter(data), None))

@@ -1,12 +1,13 @@
 """Finding X, y and the weights among the columns of each chunk."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from operator import index
 from typing import Any
 
 from mlarray._interop.registry import library_of
+from mlarray._interop.row_labels import check_row_labels
 
 
 def is_name(value: object) -> bool:
@@ -47,6 +48,8 @@ class Selection:
             rest = (name for name in self._names if name not in others)
             self.features = list(rest if columns is None else columns)
             if columns is not None or others:
+                if not self.features:
+                    raise ValueError("No column is left for the features. Name at least one.")
                 self.needed = list(dict.fromkeys([*self.features, *others]))
         elif others or (columns is not None and not all(isinstance(c, Integral) for c in columns)):
             raise ValueError(
@@ -70,10 +73,13 @@ class Selection:
                 raise ValueError(f"The data has {found} named {name!r}.")
         if len(set(self.features)) < len(self.features):
             raise ValueError("columns names a column twice. Name each once.")
-        library = library_of(type(chunk))
-        if library.needs_device:  # a dict of its columns would be joined on the host
+        if library_of(
+            type(chunk)
+        ).needs_device:  # a dict of its columns would be joined on the host
             return [chunk[self.features], *[chunk[name] for name in self._others]]
-        columns = dict(zip(names, library.split(chunk) or _columns_of(chunk, names)))
+        columns = dict(zip(names, _columns_of(chunk, names)))
+        if isinstance(chunk, Mapping):
+            check_row_labels((f"column {name!r}", columns[name]) for name in self.needed or ())
         features = {name: columns[name] for name in self.features}
         return [features, *[columns[name] for name in self._others]]
 
@@ -82,7 +88,8 @@ class Selection:
 
 
 def _columns_of(chunk: Any, names: list[Any]) -> list[Any]:
-    """Split a labelled matrix, or records, of a library that we do not know."""
-    if getattr(chunk, "ndim", 1) == 2:
+    """Split a frame, a matrix with named columns, or records."""
+    library = library_of(type(chunk))
+    if not library.is_frame and getattr(chunk, "ndim", 1) == 2:
         return [chunk[:, place] for place in range(len(names))]
-    return [chunk[name] for name in names]
+    return library.split(chunk) or [chunk[name] for name in names]

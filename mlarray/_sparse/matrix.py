@@ -39,7 +39,6 @@ from mlarray._sparse.parts import (
     compute_dense,
     compute_sparse,
     parse_format,
-    supports_sparse,
 )
 
 
@@ -347,7 +346,7 @@ class SparseMLArray:
             kinds = ", ".join(foreign.DENSE_KINDS)
             raise ValueError(f"Unknown sparse output kind {kind!r}. Use one of: {kinds}.")
         if kind == "mlarray":
-            if backend is None or not supports_sparse(backend):
+            if backend is None or not backend.has_sparse:
                 backend = self._backend
             return wrap_sparse(prepare(self._parts, None, dtype, backend, copy))
         return foreign.write(self._parts, kind, backend, like, dtype, copy)
@@ -468,7 +467,7 @@ def sparse_in_place(data: Any) -> SparseMLArray:
 def place_sparse(data: object, parts: Parts, copy: bool | None = None) -> Backend:
     """Return where the `parts` of `data` go when no device is named."""
     backend = place(data.data if isinstance(data, SparseMLArray) else data, parts.data, copy)
-    return backend if supports_sparse(backend) else HOST
+    return backend if backend.has_sparse else HOST
 
 
 def ingest_sparse(

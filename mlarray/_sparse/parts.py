@@ -58,13 +58,6 @@ def parse_format(format: str) -> Format:
     return format
 
 
-def supports_sparse(backend: Backend) -> bool:
-    try:
-        return backend.is_host or backend.sparse is not None
-    except TypeError:
-        return False
-
-
 def build(
     module: ModuleType, parts: Parts, arrays: Sequence[Native], suffix: str = "array"
 ) -> NativeMatrix:
