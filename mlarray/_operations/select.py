@@ -20,7 +20,7 @@ from mlarray._core.layout import Shape
 from mlarray._interop.ingest import read
 from mlarray._interop.registry import is_array
 from mlarray._memory.view import View, host_view, on_device, own_view
-from mlarray._operations.arguments import is_parsed, without_missing
+from mlarray._operations.arguments import without_missing
 from mlarray._operations.copying import as_value, broadcast, copy_to, fit_shape
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -61,11 +61,20 @@ def assign(view: View, key: Any, value: Any) -> None:
         _select(view, key).assign(source)
 
 
-def as_index(item: Any, backend: Backend) -> View:
+def read_values(item: Any) -> View:
+    return without_missing(read(item))
+
+
+def check_index(index: View, length: int, axis: int) -> View:
+    with on_device(index.backend, index):
+        check_bounds(index.array, length, axis)
+    return index
+
+
+def as_index(item: Any, backend: Backend | None = None) -> View:
     """Return a list or an array as integer or boolean indices on `backend`."""
     try:
-        source = read(item)
-        index = convert(without_missing(source) if is_parsed(source) else source, backend=backend)
+        index = convert(read_values(item), backend=backend)
     except (TypeError, OverflowError) as error:
         raise IndexError(f"This {type(item).__name__} is not a valid index. {error}") from None
     if not index.array.size and not is_array(item):  # an empty list
