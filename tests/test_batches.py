@@ -422,8 +422,7 @@ def test_exit_is_silent_with_a_loop_half_done():
     code = """
         import numpy as np, mlarray as ml
         batches = iter(ml.iter_batches(np.ones((3_000_000, 2)), 10, dtype="f4"))
-        cycle = [batches]
-        cycle.append(cycle)
+        np.kept = batches  # until the modules themselves are torn down
         print(len(next(batches)))
     """
     assert run_python(code) == "10"
