@@ -1,0 +1,156 @@
+"""The functions of `scipy.special` that turn scores into probabilities, on every device.
+
+They give SciPy's values, infinities and NaN included, with no warnings. Floats keep their dtype,
+and float16 is computed in float32. Integers and booleans give the device's default float.
+
+Examples
+--------
+>>> import mlarray as ml
+>>> ml.special.softmax(ml.asarray([[1000, 1000], [0, -ml.inf]]), axis=1).tolist()
+[[0.5, 0.5], [1.0, 0.0]]
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from mlarray._array.array import MLArray, wrap
+from mlarray._convert.threads import share_out
+from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, choose
+from mlarray._core.layout import Region, Shape, axes_by_stride, slabs
+from mlarray._memory.view import allocate
+from mlarray._namespace.creation import as_mlarray, full
+from mlarray._namespace.delegation import Axes
+from mlarray._namespace.elementwise import exp, isfinite, log, log1p, reciprocal, where
+
+__all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
+
+_TILE_BYTES = 1 << 19  # with its temporaries, a tile stays in a core's cache
+_SHORT_ROW = 32  # elements, up to which NumPy spends longer starting a row than on its values
+_LONG_ROW = 512
+
+
+def expit(x: MLArray, /) -> MLArray:
+    """Return the logistic function, ``1 / (1 + exp(-x))``, element by element."""
+    return _evaluate(_expit, as_mlarray(x), ())
+
+
+def softmax(x: MLArray, /, axis: Axes = None) -> MLArray:
+    """Return ``exp(x) / sum(exp(x))`` without overflow, over `axis` or the whole array."""
+    x = as_mlarray(x)
+    return _evaluate(_softmax, x, _filled_axes(x, axis))
+
+
+def log_softmax(x: MLArray, /, axis: Axes = None) -> MLArray:
+    """Return the logarithm of `softmax`, which stays finite where that rounds to zero."""
+    x = as_mlarray(x)
+    return _evaluate(_log_softmax, x, _filled_axes(x, axis))
+
+
+def logsumexp(a: MLArray, /, axis: Axes = None, *, keepdims: bool = False) -> MLArray:
+    """Return ``log(sum(exp(a)))`` without overflow. Over no elements that is ``-inf``."""
+    a = as_mlarray(a)
+    axes = _axes(a, axis)
+    shape = tuple(1 if place in axes else length for place, length in enumerate(a.shape))
+    if a.size:
+        result = _evaluate(_logsumexp, a, axes, shape)
+    else:
+        result = full(shape, -math.inf, dtype=_result_dtype(a), device=a.device)
+    return result if keepdims else result.squeeze(axes)
+
+
+def _expit(x: MLArray, axes: Shape) -> MLArray:
+    result = -x
+    exp(result, out=result)
+    result += 1
+    return reciprocal(result, out=result)
+
+
+def _softmax(x: MLArray, axes: Shape) -> MLArray:
+    result = x - x.max(axes, keepdims=True)
+    exp(result, out=result)
+    result /= result.sum(axes, keepdims=True)
+    return result
+
+
+def _log_softmax(x: MLArray, axes: Shape) -> MLArray:
+    result = x - _finite_peak(x, axes)
+    result -= log(exp(result).sum(axes, keepdims=True))
+    return result
+
+
+def _logsumexp(x: MLArray, axes: Shape) -> MLArray:
+    peak = _finite_peak(x, axes)
+    terms = x - peak
+    exp(terms, out=terms)
+    # The peak's own term is summed apart, or it would swallow all that are far smaller.
+    ones = terms == 1
+    terms -= ones
+    rest = terms.sum(axes, keepdims=True)
+    rest += ones.sum(axes, dtype=x.dtype, keepdims=True) - 1
+    return log1p(rest) + peak
+
+
+def _finite_peak(x: MLArray, axes: Shape) -> MLArray:
+    """Return the shift that keeps `exp` from overflowing. An infinite one would make NaN."""
+    peak = x.max(axes, keepdims=True)
+    return where(isfinite(peak), peak, 0.0)
+
+
+def _axes(x: MLArray, axis: Axes) -> Shape:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def _filled_axes(x: MLArray, axis: Axes) -> Shape:
+    axes = _axes(x, axis)
+    if not all(x.shape[place] for place in axes):
+        raise ValueError(
+            f"Probabilities cannot sum to one over an empty axis: shape {x.shape}, axis={axis}."
+        )
+    return axes
+
+
+def _result_dtype(x: MLArray) -> DType:
+    if x.dtype.kind == "c":
+        raise TypeError(f"mlarray.special takes real numbers, not {x.dtype}. Pass x.real.")
+    return x.dtype if x.dtype.kind == "f" else choose(FLOAT64, None, x._view.backend.dtypes)
+
+
+def _evaluate(
+    formula: Callable[[MLArray, Shape], MLArray],
+    x: MLArray,
+    axes: Shape,
+    shape: Shape | None = None,
+) -> MLArray:
+    """Apply a formula that mixes values only along `axes`, and gives `shape`, by default x's.
+
+    The host takes a tile at a time, so that all passes but the first read from the cache.
+    """
+    backend, dtype = x._view.backend, _result_dtype(x)
+    working = np.promote_types(dtype, FLOAT32)
+    if not x.size:
+        return x.astype(dtype)
+    per_result = math.prod(x.shape[axis] for axis in axes)
+    with np.errstate(all="ignore"):
+        nbytes = x.size * working.itemsize
+        if not backend.is_host or nbytes <= _TILE_BYTES or per_result == x.size:
+            return formula(x.astype(working, copy=False), axes).astype(dtype, copy=False)
+        layout = axes_by_stride(x.strides)
+        result = wrap(allocate(backend, shape or x.shape, dtype, layout))
+        short_rows = x.ndim - 1 in axes and per_result <= _SHORT_ROW
+
+        def work(regions: Iterator[Region]) -> bool:
+            for region in regions:
+                key = tuple(slice(None) if axis in axes else cut for axis, cut in enumerate(region))
+                tile = x[key].astype(working, "F" if short_rows else "K", copy=False)
+                result._view.array[key] = formula(tile, axes)._view.array
+            return True
+
+        kept = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+        results_per_tile = max(1, _TILE_BYTES // working.itemsize // per_result)
+        if layout[-1] not in axes:  # a narrow tile would use a little of each cache line
+            results_per_tile = max(results_per_tile, _LONG_ROW)
+        share_out(work, list(slabs(kept, layout, results_per_tile)), nbytes)
+        return result
