@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from mlarray import fft, linalg, random
+from mlarray import fft, linalg, random, special
 from mlarray._array.array import MLArray
 from mlarray._array.buffer import Buffer
 from mlarray._batches.iteration import iter_batches
@@ -159,6 +159,7 @@ from mlarray._namespace.manipulation import (
     triu,
     unstack,
 )
+from mlarray._namespace.native import native
 from mlarray._namespace.products import matmul, tensordot, vecdot
 from mlarray._namespace.reductions import (
     all,
@@ -316,6 +317,7 @@ __all__ = [
     "moveaxis",
     "multiply",
     "nan",
+    "native",
     "negative",
     "newaxis",
     "nextafter",
@@ -347,6 +349,7 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "special",
     "sqrt",
     "square",
     "squeeze",

@@ -14,7 +14,7 @@ from mlarray._core.dtypes import BYTE
 from mlarray._interop.ingest import read
 from mlarray._interop.protocols import interfaces
 from mlarray._interop.protocols.buffers import as_bytes, read_pointer
-from mlarray._memory.view import HasView, View
+from mlarray._memory.view import HasView, View, on_device
 from mlarray._operations import serialization
 from mlarray._operations.allocate import create
 
@@ -67,8 +67,18 @@ class Buffer(HasView):
 
     @property
     def ptr(self) -> int:
-        """The address of the first element. Reading it does not wait for pending work."""
-        return self._view.address
+        """The address of the first element, ready for use on the current stream.
+
+        On CUDA, reading it orders that stream after pending work, and later use of this memory
+        after that stream. On SYCL, whose queues are out of order, it waits for pending work.
+        """
+        view = self._view
+        if not (backend := view.backend).is_host:
+            with on_device(backend, view) as stream:
+                view.share(stream)
+                if backend.device.kind == "sycl":
+                    backend.drain(stream)
+        return view.address
 
     @property
     def nbytes(self) -> int:
