@@ -79,6 +79,10 @@ class BaseBackend(ABC):
         """Return the library's `function` of a dotted name, in the state that it needs."""
         return function
 
+    def fused(self, name: str) -> Callable[..., Any] | None:
+        """Return the library's one-pass version of a function of `scipy.special`, if it has one."""
+        return None
+
     def takes_out(self, function: Callable[..., Any]) -> bool:
         """Say whether `function` treats ``out=`` as NumPy's ufuncs do, overlap included."""
         return False

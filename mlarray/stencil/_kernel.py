@@ -80,7 +80,7 @@ def _check_arrays(terms: tuple[Term, ...], out: MLArray) -> None:
 
 def _addresses(x: MLArray) -> Native:
     """Return a NumPy array, never to be read, at `x`'s addresses on any device."""
-    return HOST.array_at(x.ptr, x.shape, x.dtype, x.strides, None)
+    return HOST.array_at(x._view.address, x.shape, x.dtype, x.strides, None)
 
 
 def _interior(terms: tuple[Term, ...], shape: tuple[int, ...]) -> tuple[slice, ...]:

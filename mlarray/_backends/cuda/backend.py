@@ -114,6 +114,9 @@ class CudaBackend(CudaLauncher):
 
         return transform
 
+    def fused(self, name: str) -> Callable[..., Any] | None:
+        return getattr(import_module("cupyx.scipy.special"), name, None)
+
     def takes_out(self, function: Callable[..., Any]) -> bool:
         return isinstance(function, cupy.ufunc)
 
