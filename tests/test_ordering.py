@@ -171,9 +171,10 @@ def test_the_host_waits_for_a_dlpack_producer(sycl):
 def test_a_consumer_that_names_no_queue_finds_the_work_done(sycl, export):
     x = ml.zeros(SIZE, dtype="f4", memory="shared")
     array = x.to_output().get_array()
+    address = x.ptr  # which would wait by itself
     SyclStream(array.sycl_queue).write_slowly(array, 1)
     export(x)
-    assert ctypes.c_float.from_address(x.ptr).value == 1
+    assert ctypes.c_float.from_address(address).value == 1
 
 
 def test_the_producer_does_not_run_ahead_of_us(ours, other):
