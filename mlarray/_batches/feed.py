@@ -10,8 +10,8 @@ from mlarray._backends.base import Backend
 from mlarray._batches.blocks import Segment, rows_in_block
 from mlarray._batches.opening import is_on_disk, open_reader
 from mlarray._batches.readers import InMemory, Sliced
+from mlarray._batches.roles import Selection, is_name
 from mlarray._batches.rows import DenseRows, Indices, LabelRows, Rows, SparseRows, Target
-from mlarray._batches.selection import Selection, is_name
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import (
     FLOAT64,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlarray._backends.base import Backend
+from mlarray._interop.arrays.annotated import Awkward, Pint, Xarray
 from mlarray._interop.arrays.cupy import Cupy
 from mlarray._interop.arrays.dpnp import Dpnp
 from mlarray._interop.arrays.jax import Jax
@@ -13,7 +14,6 @@ from mlarray._interop.arrays.numpy import Numpy
 from mlarray._interop.arrays.objects import Objects, is_sequence
 from mlarray._interop.arrays.sparse import Sparse
 from mlarray._interop.arrays.torch import Torch
-from mlarray._interop.arrays.wrappers import Awkward, Pint, Xarray
 from mlarray._interop.frames.arrow import Arrow
 from mlarray._interop.frames.cudf import Cudf
 from mlarray._interop.frames.mappings import Mappings
@@ -22,7 +22,7 @@ from mlarray._interop.frames.pandas import Pandas
 from mlarray._interop.frames.polars import Polars
 from mlarray._interop.library import LIBRARIES, Library, OutputLabels
 from mlarray._interop.library import library_of as library_of
-from mlarray._interop.protocols.unknown import ARRAY_PROTOCOLS, DATA_PROTOCOLS, Protocols
+from mlarray._interop.unknown import ARRAY_PROTOCOLS, DATA_PROTOCOLS, Protocols
 from mlarray._memory.view import HasView, View
 
 

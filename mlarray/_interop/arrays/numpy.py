@@ -9,8 +9,8 @@ from mlarray._convert.cast import Array
 from mlarray._convert.deferred import Masked
 from mlarray._convert.engine import Source
 from mlarray._convert.table import Table
+from mlarray._interop.arrays.column import array_column
 from mlarray._interop.arrays.objects import as_source
-from mlarray._interop.frames.columns import array_column
 from mlarray._interop.library import Library, OutputLabels
 from mlarray._memory.view import View, host_view
 

@@ -13,17 +13,9 @@ from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column, Table
 from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, integer_target, not_numeric
 from mlarray._core.rules import digits
+from mlarray._interop.arrays.column import Names, array_column, subject
 from mlarray._interop.exact_numbers import float_limit, passes_as_floats, reaches
-from mlarray._interop.frames.columns import (
-    Frames,
-    Names,
-    array_column,
-    common_width,
-    gather,
-    nested_refusal,
-    subject,
-    text_names,
-)
+from mlarray._interop.frames.columns import Frames, common_width, gather, nested_refusal, text_names
 from mlarray._interop.library import OutputLabels, imported
 from mlarray._memory.view import host_view
 

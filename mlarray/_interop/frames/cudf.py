@@ -14,10 +14,10 @@ from mlarray._core.device import backend_of
 from mlarray._core.dtypes import FLOAT64, DType, choose, holder_of, with_missing
 from mlarray._core.layout import Shape
 from mlarray._core.rules import rules_for
+from mlarray._interop.arrays.column import subject
 from mlarray._interop.arrays.cupy import Cupy
 from mlarray._interop.arrays.device_library import share_default_stream
 from mlarray._interop.exact_numbers import passes_as_floats
-from mlarray._interop.frames.columns import subject
 from mlarray._interop.library import OutputLabels, imported, read_any
 from mlarray._memory.view import View, allocate
 

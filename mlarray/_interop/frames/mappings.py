@@ -7,9 +7,10 @@ import numpy as np
 
 from mlarray._convert.engine import Source
 from mlarray._convert.table import Column, Table
+from mlarray._interop.arrays.column import array_column, subject
 from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.arrays.objects import host_values
-from mlarray._interop.frames.columns import Frames, array_column, subject
+from mlarray._interop.frames.columns import Frames
 from mlarray._interop.library import Library, library_of
 from mlarray._interop.row_labels import check_row_labels
 

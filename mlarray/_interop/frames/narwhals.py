@@ -6,8 +6,9 @@ from typing import Any
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._convert.table import Column
+from mlarray._interop.arrays.column import Names
 from mlarray._interop.frames import arrow
-from mlarray._interop.frames.columns import Frames, Names, text_names
+from mlarray._interop.frames.columns import Frames, text_names
 from mlarray._interop.library import READ_ONLY, OutputLabels, imported, library_of, read_any
 from mlarray._memory.view import View
 

@@ -13,8 +13,9 @@ from mlarray._convert.engine import Source, convert
 from mlarray._convert.table import Chunk, Column
 from mlarray._core.dtypes import SUPPORTED, DType, not_numeric
 from mlarray._core.layout import Shape
+from mlarray._interop.arrays.column import Names, array_column, subject
 from mlarray._interop.frames import arrow
-from mlarray._interop.frames.columns import Frames, Names, array_column, gather, shared, subject
+from mlarray._interop.frames.columns import Frames, gather, shared
 from mlarray._interop.library import READ_ONLY, OutputLabels, imported
 from mlarray._memory.view import View
 

@@ -13,17 +13,15 @@ from mlarray._convert.engine import Source
 from mlarray._convert.faults import BadValueError
 from mlarray._convert.table import Chunk, Column
 from mlarray._core.dtypes import ALL, FLOAT64, DType, not_numeric
+from mlarray._interop.arrays.column import Names, array_column, subject
 from mlarray._interop.exact_numbers import passes_as_floats
 from mlarray._interop.frames import arrow
 from mlarray._interop.frames.columns import (
     Frames,
-    Names,
-    array_column,
     common_width,
     gather,
     nested_refusal,
     shared,
-    subject,
     text_names,
 )
 from mlarray._interop.library import OutputLabels, imported
