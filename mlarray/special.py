@@ -24,12 +24,13 @@ from mlarray._memory.view import allocate
 from mlarray._namespace.creation import as_mlarray, full
 from mlarray._namespace.delegation import Axes
 from mlarray._namespace.elementwise import exp, isfinite, log, log1p, reciprocal, where
+from mlarray._operations.dispatch import run
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
 
 _TILE_BYTES = 1 << 19  # with its temporaries, a tile stays in a core's cache
 _SHORT_ROW = 32  # elements, up to which NumPy spends longer starting a row than on its values
-_LONG_ROW = 512
+_LEAST_WIDTH = 512  # elements side by side in memory, below which a tile's rows are too short
 
 
 def expit(x: MLArray, /) -> MLArray:
@@ -62,6 +63,8 @@ def logsumexp(a: MLArray, /, axis: Axes = None, *, keepdims: bool = False) -> ML
 
 
 def _expit(x: MLArray, axes: Shape) -> MLArray:
+    if fused := x._view.backend.fused("expit"):
+        return run(wrap, fused, (x,))  # type: ignore[no-any-return]
     result = -x
     exp(result, out=result)
     result += 1
@@ -129,28 +132,34 @@ def _evaluate(
     The host takes a tile at a time, so that all passes but the first read from the cache.
     """
     backend, dtype = x._view.backend, _result_dtype(x)
-    working = np.promote_types(dtype, FLOAT32)
     if not x.size:
         return x.astype(dtype)
-    per_result = math.prod(x.shape[axis] for axis in axes)
+    working = np.promote_types(dtype, FLOAT32)
+    nbytes = x.size * working.itemsize
+    tiles = _tiles(x, axes, working) if backend.is_host and nbytes > _TILE_BYTES else []
     with np.errstate(all="ignore"):
-        nbytes = x.size * working.itemsize
-        if not backend.is_host or nbytes <= _TILE_BYTES or per_result == x.size:
+        if len(tiles) < 2:
             return formula(x.astype(working, copy=False), axes).astype(dtype, copy=False)
-        layout = axes_by_stride(x.strides)
-        result = wrap(allocate(backend, shape or x.shape, dtype, layout))
-        short_rows = x.ndim - 1 in axes and per_result <= _SHORT_ROW
+        result = allocate(backend, shape or x.shape, dtype, axes_by_stride(x.strides))
+        short_rows = axes == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW
 
         def work(regions: Iterator[Region]) -> bool:
             for region in regions:
-                key = tuple(slice(None) if axis in axes else cut for axis, cut in enumerate(region))
-                tile = x[key].astype(working, "F" if short_rows else "K", copy=False)
-                result._view.array[key] = formula(tile, axes)._view.array
+                tile = x[region].astype(working, "F" if short_rows else "K", copy=False)
+                result.array[region] = formula(tile, axes)._view.array
             return True
 
-        kept = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
-        results_per_tile = max(1, _TILE_BYTES // working.itemsize // per_result)
-        if layout[-1] not in axes:  # a narrow tile would use a little of each cache line
-            results_per_tile = max(results_per_tile, _LONG_ROW)
-        share_out(work, list(slabs(kept, layout, results_per_tile)), nbytes)
-        return result
+        share_out(work, tiles, nbytes)
+        return wrap(result)
+
+
+def _tiles(x: MLArray, axes: Shape, working: DType) -> list[Region]:
+    """Cut `x` into regions that each span all of `axes`."""
+    layout = axes_by_stride(x.strides)
+    others = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+    lines = _TILE_BYTES // working.itemsize // (x.size // math.prod(others))
+    least = 1 if layout[-1] in axes else _LEAST_WIDTH
+    return [
+        tuple(slice(None) if axis in axes else cut for axis, cut in enumerate(region))
+        for region in slabs(others, layout, max(lines, least))
+    ]

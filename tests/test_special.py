@@ -96,3 +96,10 @@ def test_the_host_never_waits(stand_in):
         for name in OVER_AXES:
             getattr(ml.special, name)(x, 1)
     assert counts["waits"] == 0 < counts["launches"]
+
+
+def test_expit_is_one_kernel(stand_in):
+    x = ml.ones(100)
+    with stand_in.counting() as counts:
+        ml.special.expit(x)
+    assert counts["launches"] == counts["allocations"] == 1
