@@ -79,6 +79,22 @@ def named_results(x: MLArray) -> None:
     print(ml.linalg.svd(x).V)  # type: ignore[attr-defined]
 
 
+def kernels(x: MLArray, weights: MLArray | None) -> None:
+    with ml.native(x, weights, writes=[x]) as arrays:
+        assert_type(arrays, tuple[Any, ...])
+    ml.native(writes=x)  # type: ignore[arg-type]
+    ml.native([1, 2])  # type: ignore[arg-type]
+
+
+def probabilities(x: MLArray) -> None:
+    assert_type(ml.special.logsumexp(x, (0, 1), keepdims=True), MLArray)
+    ml.special.softmax(x, keepdims=True)  # type: ignore[call-arg]
+    rng = ml.random.default_rng(0, device=x.device)
+    assert_type(ml.random.default_rng(rng), ml.random.Generator)
+    assert_type(rng.choice(x, 2, replace=False, p=x[0]), MLArray)
+    ml.random.default_rng("0")  # type: ignore[arg-type]
+
+
 def names(x: MLArray) -> None:
     assert_type(ml.stencil.padded(x), MLArray)
     print(ml.dask.asarray, ml.profiling.__all__, ml.testing.__all__)
