@@ -90,23 +90,26 @@ def written_on_another_stream():
 
 
 @pytest.mark.parametrize("launcher", ["cupy", "numba", "torch"])
-def test_orders_the_stream_of_the_launch(cupy, launcher, monkeypatch):
+@pytest.mark.parametrize("finishes_first", [True, False])
+def test_orders_the_stream_of_the_launch(cupy, launcher, finishes_first, monkeypatch):
     current = CudaStream()
     theirs = {"cupy": current, "numba": CudaStream(cupy.cuda.Stream.null), "torch": CudaStream()}
     launching = theirs[launcher]
     if launcher == "numba":
         monkeypatch.setitem(sys.modules, "numba.cuda", SimpleNamespace())
     if launcher == "torch":
-        torch = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True))
+        cuda = SimpleNamespace(is_available=lambda: True)
+        torch = SimpleNamespace(cuda=cuda, Tensor=type("Tensor", (), {}))
         monkeypatch.setitem(sys.modules, "torch", torch)
         monkeypatch.setattr(
             "mlarray._namespace.native._current_stream_of", lambda _: lambda: launching.stream
         )
-        monkeypatch.setattr(torch, "Tensor", type("Tensor", (), {}), raising=False)
     x, out, producer = written_on_another_stream()
     with current.current(), ml.native(x, writes=[out]) as arrays:
         launching.stall()
         cupy.RawKernel(ADD_ONE, "add_one")((1,), (32,), arrays, stream=launching.stream)
+        if finishes_first:  # before the producer, unless it was made to wait
+            launching.stream.synchronize()
     with producer.current():
         assert out.tolist() == [2] * 32
 
@@ -123,6 +126,9 @@ def test_ptr_orders_the_current_stream(cupy):
     x, out, producer = written_on_another_stream()
     with current.current():
         addresses = np.uintp(x.ptr), np.uintp(out.ptr)
+    with producer.current():
+        out.fill(0)  # use in between does not make the array forget the stream
+    with current.current():
         current.stall()
         cupy.RawKernel(ADD_ONE, "add_one")((1,), (32,), addresses)
     with producer.current():

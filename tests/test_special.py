@@ -23,7 +23,7 @@ def check(name, x, dtype=None, **options):
     assert result.device == x.device
     info = np.finfo(dtype)
     rtol = info.eps * (1 if dtype == "f2" else 32)
-    atol = rtol if name == "log_softmax" else info.tiny
+    atol = rtol if name.startswith("log") else info.tiny
     np.testing.assert_allclose(np.asarray(result), expected, rtol, atol, strict=True)
     assert_same(x, values)
     return result
@@ -35,6 +35,8 @@ def test_edges(device, dtype):
     check("expit", pairs)
     for name in OVER_AXES:
         check(name, pairs, axis=1)
+    tail = ml.special.logsumexp(ml.asarray([0, -40], dtype=dtype)).item()
+    assert tail == pytest.approx(np.exp(-40), rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()])
