@@ -42,18 +42,18 @@ def wraps_output(estimator: Any) -> bool:
     return container != "default" and hasattr(estimator, "get_feature_names_out")
 
 
-def _tags(estimator: Any) -> Any:
+def tags_of(estimator: Any) -> Any:
     return estimator.__sklearn_tags__() if hasattr(estimator, "__sklearn_tags__") else None
 
 
 def needs_target(estimator: Any) -> bool:
-    if (tags := _tags(estimator)) is not None:
+    if (tags := tags_of(estimator)) is not None:
         return bool(tags.target_tags.required)
     return getattr(estimator, "_estimator_type", None) in ("classifier", "regressor")
 
 
 def needs_fit(estimator: Any) -> bool:
-    return bool(getattr(_tags(estimator), "requires_fit", True))
+    return bool(getattr(tags_of(estimator), "requires_fit", True))
 
 
 def name_of(estimator: object) -> str:

@@ -10,7 +10,7 @@ from mlarray._core.device import backend_of
 from mlarray._estimator import conventions
 from mlarray._interop.library import Library
 from mlarray._interop.output import library_like, library_named
-from mlarray._interop.registry import BY_KIND, NUMPY, array_library
+from mlarray._interop.registry import BY_KIND, NUMPY, OWN, array_library, native_library
 from mlarray._sparse.matrix import dense_stand_in
 
 DEVICE = "_mlarray_device"
@@ -72,6 +72,22 @@ def record_input_type(estimator: object, data: Any) -> None:
     library, backend = library_like(dense_stand_in(data))
     setattr(estimator, INPUT_KIND, array_library(library).kind)
     setattr(estimator, INPUT_DEVICE, backend.device)
+
+
+def move_records(estimator: object, backend: Backend) -> None:
+    """Record that the estimator is now on `backend`.
+
+    Attributes that were handed out on the model's device follow it, in a type that can.
+    """
+    records = vars(estimator)
+    if DEVICE in records:
+        records[DEVICE] = backend.device
+    library, old = BY_KIND[records.get(INPUT_KIND, "numpy")], records.get(INPUT_DEVICE)
+    if old is None or (old.kind == "cpu" and library is not OWN):
+        return
+    if library.needs_device and old.kind != backend.device.kind:
+        library = native_library(backend)
+    records[INPUT_KIND], records[INPUT_DEVICE] = library.kind, library.place(backend).device
 
 
 def input_type(estimator: object) -> tuple[Library, Backend]:

@@ -20,6 +20,7 @@ from mlarray._interop.registry import is_data, library_of
 from mlarray._sparse.matrix import is_sparse
 
 _NO_ATTRIBUTES: dict[str, Any] = {}
+_MARK = "_mlarray_reflected"
 
 
 @overload
@@ -80,7 +81,14 @@ def reflect(
     if isinstance(function, property):
         return function.getter(decorate(function.fget))
     behaviour = Behaviour.of(function, data, fit, labels)
-    return enclose(function, behaviour.is_method, _finisher(behaviour))
+    reflected = enclose(function, behaviour.is_method, _finisher(behaviour))
+    setattr(reflected, _MARK, True)
+    return reflected
+
+
+def is_reflected(function: object) -> bool:
+    """Say whether `function` came from `reflect`, or wraps one that did."""
+    return hasattr(function, _MARK)
 
 
 def _finisher(behaviour: Behaviour) -> Callable[[Any, Any, Any], Any]:
