@@ -87,7 +87,7 @@ def cholesky(x: MLArray, /, *, upper: bool = False) -> MLArray:
     """Return the Cholesky factor of a positive-definite matrix."""
 
 
-@delegated("linalg.cross", operands=2)
+@delegated("linalg.cross")
 def cross(x1: MLArray, x2: MLArray, /, *, axis: int = -1) -> MLArray:
     """Return the cross products of 3-vectors."""
 
@@ -144,7 +144,7 @@ def matrix_rank(x: MLArray, /, *, rtol: float | MLArray | None = None) -> MLArra
     """Return the number of singular values above `rtol` times the largest."""
 
 
-@delegated("linalg.outer", operands=2)
+@delegated("linalg.outer")
 def outer(x1: MLArray, x2: MLArray, /) -> MLArray:
     """Return the outer product of two vectors."""
 
@@ -164,7 +164,7 @@ def slogdet(x: MLArray, /) -> SlogdetResult:
     return SlogdetResult(*run(wrap, "linalg.slogdet", (x,)))
 
 
-@delegated("linalg.solve", operands=2)
+@delegated("linalg.solve")
 def solve(x1: MLArray, x2: MLArray, /) -> MLArray:
     """Return the solution of ``x1 @ solution == x2``."""
 

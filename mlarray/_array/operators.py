@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from mlarray._backends.host import HOST
-from mlarray._convert.engine import convert
 from mlarray._interop.registry import is_array
 from mlarray._memory.view import HasView, View
 from mlarray._operations.arguments import SCALARS, overrides_ufuncs
-from mlarray._operations.copying import as_value, store
+from mlarray._operations.copying import as_value, read_element
 from mlarray._operations.dispatch import run
+from mlarray._operations.table.lookup import OPERATORS
 
 if TYPE_CHECKING:
     from mlarray._array.array import MLArray
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
 Unary: TypeAlias = Callable[[Any], "MLArray"]
 Binary: TypeAlias = Callable[[Any, Any], "MLArray"]
 
-_NO_OPTIONS: dict[str, Any] = {}
 _SEQUENCES = (list, tuple, range, deque)
 _OBJECTS = (*_SEQUENCES, int, float, complex)
 _WIDE_INTEGERS = (*_SEQUENCES, np.integer)
@@ -38,33 +35,30 @@ def _accepts(other: object) -> bool:
     return isinstance(other, _OBJECTS) or is_array(other)
 
 
-def _unary(function: Callable[[Any], Any]) -> Unary:
+def _unary(name: str) -> Unary:
     def method(self: Operators) -> Any:
-        return run(self._wrap, function, (self,))
+        return run(self._wrap, name, (self,))
 
     return method
 
 
-def _binary(function: Callable[[Any, Any], Any], truths: int = 0) -> Binary:
+def _binary(name: str) -> Binary:
     def method(self: Operators, other: Any) -> Any:
-        if not _accepts(other):
-            return NotImplemented
-        return run(self._wrap, function, (self, other), _NO_OPTIONS, 2, truths)
+        if type(other) is type(self) or type(other) in SCALARS or _accepts(other):
+            return run(self._wrap, name, (self, other))
+        return NotImplemented
 
     return method
 
 
-def _arithmetic(
-    name: str, ufunc: np.ufunc, *, logical: bool = False
-) -> tuple[Binary, Binary, Binary]:
+def _arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
     """Return an operator's plain, reflected and in-place methods."""
-    function, update = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    truths = 2 if logical else 0
+    update, ufunc = f"__i{name[2:]}", getattr(np, OPERATORS[name])
 
     def reflected(self: Operators, other: Any) -> Any:
-        if not _accepts(other):
-            return NotImplemented
-        return run(self._wrap, function, (other, self), _NO_OPTIONS, 2, truths)
+        if type(other) in SCALARS or _accepts(other):
+            return run(self._wrap, name, (other, self))
+        return NotImplemented
 
     def in_place(self: Operators, other: Any) -> Any:
         if not _accepts(other):
@@ -75,16 +69,12 @@ def _arithmetic(
         view.check_writable()
         if isinstance(other, _WIDE_INTEGERS) and view.array.dtype.kind in "iu":
             as_value(other, view.array.dtype)  # must fit, as a Python integer must
-        backend = view.backend
-        # A library with no `@=` would fall back on `@`, and the result would be lost.
-        if backend.is_host or (name != "matmul" and backend.takes_out(backend.library.add)):
-            run(_discard, update, (self, other), _NO_OPTIONS, 2, truths)
-        else:  # for NumPy's casting and overlap rules
-            result = run(self._wrap, function, (self, other), _NO_OPTIONS, 2, truths)
-            store(self, result, broadcasts=False)
+        if ufunc is np.matmul and not view.backend.is_host:
+            return run(self._wrap, name, (self, other), out=self)
+        run(_discard, update, (self, other))
         return self
 
-    return _binary(function, truths), reflected, in_place
+    return _binary(name), reflected, in_place
 
 
 def _discard(view: View) -> None:
@@ -98,31 +88,31 @@ class Operators(HasView):
     def _wrap(view: View, order: str | None = None) -> MLArray:
         raise NotImplementedError  # MLArray supplies it
 
-    __add__, __radd__, __iadd__ = _arithmetic("add", np.add)
-    __sub__, __rsub__, __isub__ = _arithmetic("sub", np.subtract)
-    __mul__, __rmul__, __imul__ = _arithmetic("mul", np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv", np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
-    __mod__, __rmod__, __imod__ = _arithmetic("mod", np.remainder)
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul", np.matmul)
-    __and__, __rand__, __iand__ = _arithmetic("and", np.bitwise_and, logical=True)
-    __or__, __ror__, __ior__ = _arithmetic("or", np.bitwise_or, logical=True)
-    __xor__, __rxor__, __ixor__ = _arithmetic("xor", np.bitwise_xor, logical=True)
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift", np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift", np.right_shift)
+    __add__, __radd__, __iadd__ = _arithmetic("__add__")
+    __sub__, __rsub__, __isub__ = _arithmetic("__sub__")
+    __mul__, __rmul__, __imul__ = _arithmetic("__mul__")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("__truediv__")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("__floordiv__")
+    __mod__, __rmod__, __imod__ = _arithmetic("__mod__")
+    __pow__, __rpow__, __ipow__ = _arithmetic("__pow__")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("__matmul__")
+    __and__, __rand__, __iand__ = _arithmetic("__and__")
+    __or__, __ror__, __ior__ = _arithmetic("__or__")
+    __xor__, __rxor__, __ixor__ = _arithmetic("__xor__")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("__lshift__")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("__rshift__")
 
-    __eq__ = _binary(operator.eq)  # type: ignore[assignment]
-    __ne__ = _binary(operator.ne)  # type: ignore[assignment]
-    __lt__ = _binary(operator.lt)
-    __le__ = _binary(operator.le)
-    __gt__ = _binary(operator.gt)
-    __ge__ = _binary(operator.ge)
+    __eq__ = _binary("__eq__")  # type: ignore[assignment]
+    __ne__ = _binary("__ne__")  # type: ignore[assignment]
+    __lt__ = _binary("__lt__")
+    __le__ = _binary("__le__")
+    __gt__ = _binary("__gt__")
+    __ge__ = _binary("__ge__")
 
-    __neg__ = _unary(operator.neg)
-    __pos__ = _unary(operator.pos)
-    __abs__ = _unary(operator.abs)
-    __invert__ = _unary(operator.invert)
+    __neg__ = _unary("__neg__")
+    __pos__ = _unary("__pos__")
+    __abs__ = _unary("__abs__")
+    __invert__ = _unary("__invert__")
 
     def __divmod__(self, other: Any) -> tuple[MLArray, MLArray]:
         return (self // other, self % other) if _accepts(other) else NotImplemented
@@ -137,15 +127,16 @@ class Operators(HasView):
         view = self._view
         if view.array.size != 1:
             raise ValueError(f"item() needs exactly one element, but there are {view.array.size}.")
-        return (view if view.backend.is_host else convert(view, backend=HOST)).array.item()
+        return view.array.item() if view.backend.is_host else read_element(view)
 
     def _scalar(self) -> Any:
-        if self._view.array.ndim:
+        view = self._view
+        if view.array.ndim:
             raise TypeError(
-                f"Only a 0-d array is a number, and this has shape {self._view.array.shape}. "
+                f"Only a 0-d array is a number, and this has shape {view.array.shape}. "
                 "Index it, or use item()."
             )
-        return self.item()
+        return view.array.item() if view.backend.is_host else read_element(view)
 
     def __bool__(self) -> bool:
         if (size := self._view.array.size) != 1:

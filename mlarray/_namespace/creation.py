@@ -19,7 +19,7 @@ from mlarray._interop.registry import PROTOCOLS, library_of
 from mlarray._memory.view import View, own_view
 from mlarray._operations.allocate import Fill, check_memory, create
 from mlarray._operations.copying import CopyOrder, as_value, resolve_order
-from mlarray._operations.dispatch import lookup
+from mlarray._operations.table.lookup import lookup
 
 
 def asarray(

@@ -17,7 +17,7 @@ def broadcast_to(x: MLArray, /, shape: Shape) -> MLArray:
     return wrap(as_mlarray(x)._view.follow(np.broadcast_to, shape).frozen())
 
 
-@delegated("concat", operands=0)
+@delegated("concat")
 def concat(arrays: Sequence[MLArray], /, *, axis: int | None = 0) -> MLArray:
     """Join arrays along an existing axis."""
 
@@ -69,7 +69,7 @@ def squeeze(x: MLArray, /, axis: int | tuple[int, ...]) -> MLArray:
     """Return a view without the given axes of length one."""
 
 
-@delegated("stack", operands=0)
+@delegated("stack")
 def stack(arrays: Sequence[MLArray], /, *, axis: int = 0) -> MLArray:
     """Join arrays along a new axis."""
 

@@ -55,7 +55,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> MLArray:
     return run(wrap, "isin", operands, {"invert": invert}, 2)  # type: ignore[no-any-return]
 
 
-@delegated("nonzero", truths=1)
+@delegated("nonzero")
 def nonzero(x: MLArray, /) -> tuple[MLArray, ...]:
     """Return the indices of the elements that are not zero, one array for each axis."""
 

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
+from mlarray._convert import trace
 from mlarray._convert.engine import Source, axis_order, convert, copy_into, fill
 from mlarray._convert.faults import BadValueError
 from mlarray._core.dtypes import DType, holder_of, parse
@@ -71,6 +72,14 @@ def flatten(view: View, order: CopyOrder, copy: bool | None) -> View:
     if order == "K":
         view, order = view.derive(view.array.transpose(tuple(axis_order(view.array)))), "C"
     return convert(reshape(view, -1, order, copy), order="C")
+
+
+def read_element(view: View) -> Any:
+    """Return the only element of an array on a device, as a Python number."""
+    if trace.start() is not None:
+        return convert(view, backend=HOST).array.item()
+    with on_device(view.backend, view):
+        return view.array.item()
 
 
 def borrow(data: Any, role: str) -> View:

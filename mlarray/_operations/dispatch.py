@@ -5,13 +5,11 @@ the results.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mlarray._backends.base import Backend, Native
-from mlarray._backends.host import HOST
 from mlarray._convert.deferred import Deferred
 from mlarray._convert.engine import Source, convert
 from mlarray._core.device import default_backend
@@ -21,19 +19,15 @@ from mlarray._interop.registry import is_array
 from mlarray._memory.view import HasView, View, host_view, on_device, own_view
 from mlarray._operations.arguments import SCALARS, as_truth, map_nested
 from mlarray._operations.copying import store
+from mlarray._operations.table.lookup import UFUNCS, lookup, role_of, takes_out
 
 Wrap: TypeAlias = Callable[[View], Any]
 Function: TypeAlias = str | Callable[..., Any]
-"""An Array API name, or a function that suits the arrays of every backend."""
+"""A name that `lookup` takes, or a function that suits the arrays of every backend."""
 
 _PLAIN = SCALARS | {str, type(None), type, *map(type, ALL)}
 _NUMPY_SCALARS = frozenset(dtype.type for dtype in ALL)
 _NO_OPTIONS: Mapping[str, Any] = {}
-
-
-@cache
-def lookup(backend: Backend, name: str) -> Callable[..., Any]:
-    return backend.function(name)
 
 
 def run(
@@ -43,40 +37,101 @@ def run(
     options: Mapping[str, Any] = _NO_OPTIONS,
     arity: int = 1,
     truths: int = 0,
+    out: Any = None,
 ) -> Any:
-    """Call `function` on the operands' device.
+    """Call `function` on the operands' device. A named one may write to `out`, and return that.
 
-    The first `arity` arguments are data, and the first `truths` are read as true or false.
+    The first `arity` arguments are data, and the first `truths` are read as true or false. For a
+    named function, the table says so instead.
     """
-    natives = _on_host(arguments, options)
-    if natives is not None:
-        call: Any = lookup(HOST, function) if type(function) is str else function
-        result = call(*natives, **options) if options else call(*natives)
-        if type(result) in _NUMPY_SCALARS:
-            return wrap(host_view(np.asarray(result)))
-        if type(result) is np.ndarray and result.base is None and result.dtype in SUPPORTED:
-            return wrap(host_view(result))
-        views = [argument._view for argument in arguments if isinstance(argument, HasView)]
-        return wrap_result(wrap, result, HOST, views)
-    operands = Operands(arguments, options, arity, truths=truths)
-    backend = operands.backend
-    return operands.call(wrap, lookup(backend, function) if isinstance(function, str) else function)
-
-
-def _on_host(arguments: Sequence[Any], options: Mapping[str, Any]) -> list[Any] | None:
-    """Unwrap the common case, with nothing to move or order: host MLArrays and plain values."""
-    natives, found = [], False
+    backend = None if out is None else _writable(out).backend
+    natives: list[Any] = []
+    views: list[View] = []
+    # MLArrays of one backend and plain values need nothing read or moved.
     for argument in arguments:
-        if isinstance(argument, HasView) and (view := argument._view).backend.is_host:
+        if isinstance(argument, HasView):
+            view = argument._view
+            if view.backend is not backend:
+                if backend is not None:
+                    backend = None
+                    break
+                backend = view.backend
+            views.append(view)
             natives.append(view.array)
-            found = True
         elif type(argument) in _PLAIN:
             natives.append(argument)
         else:
-            return None
-    if not found or (options and not _PLAIN.issuperset(map(type, options.values()))):
-        return None
-    return natives
+            backend = None
+            break
+    if not (backend and views) or (options and not _PLAIN.issuperset(map(type, options.values()))):
+        operands = _read_operands(function, arguments, options, arity, truths, out)
+        backend, views = operands.backend, operands.views
+        natives, options = operands.arguments, operands.options
+    call: Any = lookup(backend, function) if type(function) is str else function
+    if out is not None:
+        return _run_into(wrap, function, call, natives, options, backend, views, out)
+    if backend.is_host:
+        result = call(*natives, **options) if options else call(*natives)
+        if type(result) is np.ndarray:
+            if result.base is None and result.dtype in SUPPORTED:
+                return wrap(host_view(result))
+        elif type(result) in _NUMPY_SCALARS:
+            return wrap(host_view(np.asarray(result)))
+        return wrap_result(wrap, result, backend, views)
+    with on_device(backend, *views) as stream:
+        result = call(*natives, **options) if options else call(*natives)
+        if function in UFUNCS and type(result) is backend.array_type:
+            return wrap(own_view(result, backend, stream))
+        return wrap_result(wrap, result, backend, views)
+
+
+def _writable(out: object) -> View:
+    if not isinstance(out, HasView):
+        raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
+    view = out._view
+    if view.readonly:
+        view.check_writable()
+    return view
+
+
+def _read_operands(
+    function: Function,
+    arguments: Sequence[Any],
+    options: Mapping[str, Any],
+    arity: int,
+    truths: int,
+    out: Any,
+) -> "Operands":
+    if isinstance(function, str):
+        row = role_of(function)
+        arity, truths = row.operands, len(row.truths)
+    return Operands(arguments, options, arity, None if out is None else out._view.backend, truths)
+
+
+def _run_into(
+    wrap: Wrap,
+    name: Any,
+    call: Callable[..., Any],
+    natives: list[Any],
+    options: Mapping[str, Any],
+    backend: Backend,
+    views: list[View],
+    out: HasView,
+) -> HasView:
+    target = out._view
+    if type(call) is np.ufunc and not options:
+        call(*natives, out=target.array)
+    elif takes_out(backend, name):
+        with on_device(backend, target, *views):
+            call(*natives, **options, out=target.array)
+    else:
+        row = role_of(name)
+        if row.accumulates and options.get("dtype") is None:
+            options = {**options, "dtype": accumulator(natives[0].dtype, target.array.dtype)}
+        with on_device(backend, *views):
+            result = wrap_result(wrap, call(*natives, **options), backend, views)
+        store(out, result, broadcasts=row.elementwise)
+    return out
 
 
 def run_into(
@@ -86,30 +141,10 @@ def run_into(
     options: Mapping[str, Any],
     arity: int,
     out: Any,
-    *,
-    truths: int = 0,
-    elementwise: bool = False,
-    accumulates: bool = False,
+    **roles: object,
 ) -> Any:
     """Like `run`, but write the result to `out` and return that."""
-    if not isinstance(out, HasView):
-        raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
-    target = out._view
-    target.check_writable()
-    if target.backend.is_host and type(ufunc := lookup(HOST, name)) is np.ufunc:  # noqa: SIM102
-        if (natives := _on_host(arguments, options)) is not None:
-            ufunc(*natives, out=target.array)
-            return out
-    operands = Operands(arguments, {**options, "out": out}, arity, truths=truths)
-    if accumulates and options.get("dtype") is None:
-        operands.options["dtype"] = accumulator(operands.arguments[0].dtype, target.array.dtype)
-    function = lookup(operands.backend, name)
-    if operands.backend.takes_out(function):
-        operands.call(wrap, function)
-        return out
-    del operands.options["out"]
-    store(out, operands.call(wrap, function), broadcasts=elementwise)
-    return out
+    return run(wrap, name, arguments, options, out=out)
 
 
 def accumulator(values: DType, out: DType) -> DType | None:
