@@ -18,6 +18,7 @@ from mlarray._estimator.encoding import encode_labels
 from mlarray._estimator.features import check_features
 from mlarray._estimator.fitted import check_is_fitted
 from mlarray._estimator.labels import Labels
+from mlarray._estimator.moving import to_device
 from mlarray._estimator.reflection import reflect
 from mlarray._estimator.shapes import check_consistent_length
 from mlarray._estimator.targets import check_sample_weight
@@ -363,6 +364,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "to_device",
     "trace_copies",
     "tril",
     "triu",
@@ -386,7 +388,7 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
-_OPT_IN = ("dask", "profiling", "stencil", "testing")
+_OPT_IN = ("dask", "profiling", "sklearn", "stencil", "testing")
 
 # dask's clients and workers must know how to send and receive our objects.
 when_imported("distributed.protocol", lambda: import_module("mlarray._dask_protocols"))
