@@ -1,5 +1,6 @@
 """How long CUDA memory and streams live, and what may happen while a graph is captured."""
 
+import gc
 import threading
 import time
 import weakref
@@ -221,3 +222,16 @@ def test_a_tensor_made_under_a_side_stream_waits_for_that_stream_alone(torch, mo
             assert torch.total(tensor, other) == SIZE
     del x, tensor
     assert [events for *_, events in calls if events is None] == []
+
+
+def test_a_stream_that_only_an_array_remembers_survives_their_cycle(cupy):
+    cycle = [cupy.cuda.Stream(non_blocking=True), ml.ones(10)]
+    with cycle[0]:
+        cycle[1] += 1
+    alive = weakref.ref(cycle[0])
+    ml.empty(1)  # the backend remembers the stream of its last allocation
+    cycle.append(cycle)
+    del cycle
+    gc.collect()  # a destroyed stream would raise in the destructor, and fail this test
+    gc.collect()
+    assert alive() is None

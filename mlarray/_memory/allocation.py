@@ -11,6 +11,8 @@ from mlarray._memory import reaper
 _MAX_PEERS = 8
 _SEVERAL = object()
 _lock = threading.RLock()  # for all allocations: only work across streams takes it
+_streams_of: dict[int, tuple[list[Stream], ...]] = {}
+"""Each ledger's streams. In a garbage cycle, they could else be destroyed before it uses them."""
 
 
 class Allocation:
@@ -84,6 +86,7 @@ class _Ledger:
         self.named: list[Stream] = []
         self.follows: Callable[[], Stream] | None = None
         self.untracked = False
+        _streams_of[id(self)] = self.pending, self.peers
         if foreign:
             reaper.start()
 
@@ -92,7 +95,7 @@ class _Ledger:
         for peer in self._peers_now():
             if peer not in self.pending:
                 self._order(peer, stream)
-        self.pending = [stream, *unordered]
+        self.pending[:] = [stream, *unordered]
 
     def release(self, stream: Stream) -> None:
         if stream not in self.pending:  # another thread acquired the memory meanwhile
@@ -146,6 +149,7 @@ class _Ledger:
         backend, home = self.backend, self.home
         if backend.forked or is_finalizing():
             return
+        del _streams_of[id(self)]
         if self.untracked:
             reaper.hold(self.array, backend, None)
             return
