@@ -107,6 +107,24 @@ def test_features_and_lengths_need_no_conversion(make):
         ml.check_consistent_length(make(), None, list("ab"))
 
 
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [(["a", "b"], "Reshape your data"), ({"a": []}, "0 sample"), (np.ones((2, 0)), "0 feature")],
+)
+def test_features_are_those_of_a_table(data, complaint):
+    model = Model()
+    with pytest.raises(ValueError, match=complaint):
+        ml.check_features(model, data, reset=True)
+    assert not hasattr(model, "n_features_in_")
+    ml.check_features(model, data, reset=True, ensure_2d=False)
+
+
+def test_features_of_a_stream_leave_its_rows():
+    model, reader = Model(), pa.table(TEXT).to_reader()
+    ml.check_features(model, reader, reset=True)
+    assert (list(model.feature_names_in_), reader.read_all().num_rows) == (list(TEXT), 3)
+
+
 def test_what_has_no_rows_to_count():
     for single in (1.5, "text", np.float64(1)):
         with pytest.raises(TypeError, match="single value"):

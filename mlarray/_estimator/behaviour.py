@@ -19,12 +19,12 @@ class Columns(Enum):
 
 
 # scikit-learn's conventions. Nothing else depends on a function's name.
-_FITS = ("fit", "partial_fit", "fit_transform", "fit_predict")
-_PREDICTS = (
+FITS = ("fit", "partial_fit", "fit_transform", "fit_predict")
+PREDICTS = (
     *("predict", "fit_predict", "predict_proba", "predict_log_proba"),
     *("decision_function", "score_samples"),
 )
-_TRANSFORMS = {
+TRANSFORMS = {
     "transform": Columns.FEATURES_OUT,
     "fit_transform": Columns.FEATURES_OUT,
     "inverse_transform": Columns.FEATURES_IN,
@@ -61,23 +61,19 @@ class Behaviour(NamedTuple):
         parameters = parameters[is_method:]
         if fit and not is_method:
             raise TypeError(f"fit=True needs a method, but {name} has no 'self' parameter.")
-        is_transform = is_method and name in _TRANSFORMS
+        is_transform = is_method and name in TRANSFORMS
         follows_data = labels or not is_method
         return cls(
             parameters=tuple(parameter.name for parameter in parameters),
             is_method=is_method,
             data=data,
             data_position=None if data is None else _position(data, parameters, name),
-            fits=True if fit is None and is_method and name in _FITS else fit,
+            fits=True if fit is None and is_method and name in FITS else fit,
             gives_frames=is_transform or follows_data,
             keeps_labels=labels is not False,
-            is_per_row=bool(labels) or is_transform or (is_method and name in _PREDICTS),
+            is_per_row=bool(labels) or is_transform or (is_method and name in PREDICTS),
             columns=(
-                _TRANSFORMS[name]
-                if is_transform
-                else Columns.DATA
-                if follows_data
-                else Columns.NONE
+                TRANSFORMS[name] if is_transform else Columns.DATA if follows_data else Columns.NONE
             ),
         )
 

@@ -127,7 +127,7 @@ def check_array(
         check_complex(dtype, input_name)
     if len(shape) != 2 or shape[0] < ensure_min_samples or shape[1] < ensure_min_features:
         check_rank(shape, ensure_2d, allow_nd, input_name, estimator)
-        _check_lengths(shape, ensure_min_samples, ensure_min_features, estimator)
+        check_minimums(shape, ensure_min_samples, ensure_min_features, estimator)
 
     copies = copy or (force_writeable and readonly) or None
     if rules & FINITE and values.size > _QUICK_SCAN and assumes_finite():
@@ -196,7 +196,7 @@ def check_rank(shape: Shape, ensure_2d: bool, allow_nd: bool, name: str, estimat
         )
 
 
-def _check_lengths(shape: Shape, samples: int, features: int, estimator: object) -> None:
+def check_minimums(shape: Shape, samples: int, features: int, estimator: object) -> None:
     if not shape and samples:
         raise TypeError("A single value is not a collection of samples. Put it in a list.")
     minimums = [("sample", samples), ("feature", features if len(shape) == 2 else 0)]

@@ -2,14 +2,15 @@
 
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from mlarray._estimator.checking import check_minimums, check_rank
 from mlarray._estimator.conventions import name_of
 from mlarray._estimator.fitted import PRIVATE_NAMES, record
-from mlarray._estimator.shapes import width_of
+from mlarray._estimator.shapes import length_of, outline_of
 from mlarray._interop.registry import library_of
 from mlarray._memory.view import HasView
 from mlarray._sparse.matrix import SparseMLArray
@@ -19,16 +20,28 @@ Names: TypeAlias = Sequence[object]
 _SHOWN = 5
 
 
-def check_features(estimator: object, X: object, *, reset: bool) -> None:
+class NamedColumns:
+    """A source of arrays that has no values of its own, but may know their columns' names."""
+
+    @property
+    def columns(self) -> Names | None:
+        raise NotImplementedError
+
+
+def check_features(estimator: object, X: object, *, reset: bool, ensure_2d: bool = True) -> None:
     """Record the width and column names of `X`, or check them. `X` is not converted.
 
     So it may hold text, as for an encoder. For numbers, `validate_data` does this and more.
 
     Parameters
     ----------
+    X : object
+        Any data; or what `iter_batches` returns, which has the names that its batches lack.
     reset : bool
         True, in ``fit``, sets ``n_features_in_`` and ``feature_names_in_``. False raises
         ValueError if `X` differs from them.
+    ensure_2d : bool
+        Refuse anything but a table with at least one row and one column.
 
     Examples
     --------
@@ -37,12 +50,24 @@ def check_features(estimator: object, X: object, *, reset: bool) -> None:
     >>> encoder.feature_names_in_.tolist()
     ['city', 'size']
     """
-    names = library_of(type(X)).columns(X)
-    if reset:
-        record_features(estimator, names, width_of(X, names))
-    else:
+    if isinstance(X, NamedColumns):
+        if (names := X.columns) is None:
+            return
+        shape: tuple[int, ...] = (1, len(names))
+    elif (names := library_of(type(X)).columns(X)) is None:
+        shape = outline_of(X)
+    else:  # counting a stream's rows would use them up
+        shape = (length_of(X) if isinstance(X, Sized) else 1, len(names))
+    if not reset:
         check_names(estimator, X, names)
-        check_width(estimator, width_of(X, names), getattr(estimator, "n_features_in_", None))
+    if ensure_2d:
+        check_rank(shape, True, False, "X", estimator)
+        check_minimums(shape, 1, 1, estimator)
+    width = shape[1] if len(shape) > 1 else None
+    if reset:
+        record_features(estimator, names, width)
+    else:
+        check_width(estimator, width, getattr(estimator, "n_features_in_", None))
 
 
 def record_features(estimator: object, names: Names | None, width: int | None) -> None:

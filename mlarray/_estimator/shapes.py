@@ -41,7 +41,7 @@ def check_lengths(lengths: Sequence[tuple[str, int]]) -> None:
 
 
 def length_of(data: Any) -> int:
-    shape = _shape_of(data)
+    shape = outline_of(data)
     if not shape:
         raise TypeError("A single value is not a collection of samples. Put it in a list.")
     return shape[0]
@@ -51,7 +51,7 @@ def width_of(data: Any, names: Sequence[object] | None) -> int | None:
     """Return the number of columns in `data`, which has these `names`; None if it is flat."""
     if names is not None:
         return len(names)
-    shape = _shape_of(data)
+    shape = outline_of(data)
     return shape[1] if len(shape) > 1 else None
 
 
@@ -66,7 +66,7 @@ def home_of(data: Any) -> Backend:
     return default_backend() if backend.is_host else backend
 
 
-def _shape_of(data: Any) -> Shape:
+def outline_of(data: Any) -> Shape:
     """Return the first two lengths at least, judging a list's width by its first row."""
     if isinstance(shape := getattr(data, "shape", None), tuple):
         return shape
@@ -76,7 +76,7 @@ def _shape_of(data: Any) -> Shape:
         return length_of(next(iter(data.values()), ())), len(data)
     if isinstance(data, Sequence):
         row = data[0] if data else None
-        return (len(data), *(_shape_of(row) if isinstance(row, Sized) else ()))
+        return (len(data), *(outline_of(row) if isinstance(row, Sized) else ()))
     if isinstance(data, Sized) and hasattr(data, "__arrow_c_array__"):
         return (len(data),)
     if hasattr(data, "__array__"):
