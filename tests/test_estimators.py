@@ -234,7 +234,7 @@ class CannotPickle(Standardizer):
 class KeepsItsInput(Standardizer):
     def fit(self, X, y=None):
         self.first_ = ml.check_array(X)[0]
-        return self
+        return super().fit(X)
 
     @ml.reflect
     def transform(self, X):
