@@ -1,5 +1,7 @@
 """`check_interchange`, on estimators that are sound and on ones with one flaw each."""
 
+import functools
+
 import numpy as np
 import pytest
 from support import optional
@@ -85,8 +87,9 @@ def test_sparse_data(device):
 def flawed(base, method, spoil):
     """Return an estimator whose method has its result spoiled, unless X is plain."""
 
-    def spoiled(self, X, y=None):
-        result = getattr(base, method)(self, *([X] if y is None else [X, y]))
+    @functools.wraps(getattr(base, method))
+    def spoiled(self, X, **y):
+        result = getattr(base, method)(self, X, **y)
         is_plain = type(X) is np.ndarray or isinstance(X, sparse.csr_array)
         return result if is_plain else spoil(result)
 
