@@ -396,6 +396,7 @@ when_imported("distributed.protocol", lambda: import_module("mlarray._dask_proto
 if TYPE_CHECKING:  # a type checker that saw __getattr__ would accept any name
     from mlarray import dask as dask
     from mlarray import profiling as profiling
+    from mlarray import sklearn as sklearn
     from mlarray import stencil as stencil
     from mlarray import testing as testing
 else:
