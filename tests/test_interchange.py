@@ -27,7 +27,8 @@ class Nearest:
 
     @ml.reflect
     def kneighbors(self, X):
-        distances = ml.validate_data(self, X, reset=False) @ -self.rows_.T
+        X = ml.validate_data(self, X, reset=False)
+        distances = abs(X[:, None] - self.rows_ + 0.01).sum(axis=2)
         return distances.min(axis=1), distances.argmin(axis=1)
 
     @ml.reflect
@@ -36,7 +37,7 @@ class Nearest:
 
     @ml.reflect
     def fit_predict(self, X, y):
-        return self.fit(X, y).predict(X)
+        return ml.Labels(self.fit(X, y).codes_, self.classes_)
 
     @ml.reflect
     def score(self, X, y):
@@ -99,8 +100,8 @@ def flawed(base, method, spoil):
 @pytest.mark.parametrize(
     ("method", "spoil", "complaint"),
     [
-        ("predict", lambda labels: labels[::-1], "predict gave different labels"),
-        ("fit_predict", lambda labels: labels[::-1], "fit_predict gave different labels"),
+        ("predict", lambda labels: np.roll(labels, 1), "predict gave different labels"),
+        ("fit_predict", lambda labels: np.roll(labels, 1), "fit_predict gave different labels"),
         ("score", lambda score: score + 1, "score gave different numbers"),
         ("kneighbors", lambda pair: (pair[0], pair[1] + 1), "kneighbors gave different numbers"),
         ("kneighbors", lambda pair: pair[:1], "another number of results"),
@@ -109,7 +110,7 @@ def flawed(base, method, spoil):
     ],
 )
 def test_it_catches_a_flaw_in_any_method(method, spoil, complaint):
-    methods = ["explain"] if method == "explain" else [method] if method == "kneighbors" else None
+    methods = [method] if method in ("explain", "kneighbors", "predict") else None
     with pytest.raises(AssertionError, match=complaint):
         check_interchange(
             flawed(Nearest, method, spoil), X, LABELS, methods=methods, devices=["cpu"]

@@ -12,6 +12,7 @@ from mlarray._estimator.encoding import encode_labels
 from mlarray._estimator.factorize import one_column
 from mlarray._interop.row_labels import check_row_labels
 from mlarray._sparse.matrix import SparseMLArray
+from mlarray.sklearn._steps import reads_any_container
 
 
 def as_taken(array: MLArray | SparseMLArray) -> Any:
@@ -19,11 +20,11 @@ def as_taken(array: MLArray | SparseMLArray) -> Any:
     return array.to_output() if array.device == "cpu" else array
 
 
-def matrix_on(backend: Backend, X: object, accept_sparse: bool) -> Any:
+def matrix_on(backend: Backend, X: object, estimator: object) -> Any:
     """Keep the dtype and any NaN, so that the estimator decides as it would without us."""
     checked = check_array(
         X,
-        accept_sparse,
+        accept_sparse=backend.is_host or reads_any_container(estimator),
         dtype=None,
         order=None,
         device=backend.device,
@@ -58,8 +59,17 @@ def target_on(backend: Backend, y: object) -> tuple[Any, Array | None]:
         return as_taken(codes), classes
 
 
-def codes_on(backend: Backend, y: object, classes: Array, unknown: int | None) -> Any:
-    """Return the codes of `y` among `classes`. A missing label always raises."""
+def target_like(
+    backend: Backend, y: object, classes: Array | None, unknown: int | None = None
+) -> Any:
+    """Return `y` in the form for which `target_on` gave `classes`.
+
+    An unseen label has the code `unknown`, or raises. A missing one always raises.
+    """
+    if y is None:
+        return None
+    if classes is None:
+        return numbers_on(backend, y, "y")
     device = backend.device
     if unknown is None:
         return as_taken(encode_labels(one_column(y, "y"), classes=classes, device=device)[0])

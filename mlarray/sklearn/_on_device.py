@@ -17,6 +17,7 @@ from mlarray._backends.base import Backend
 from mlarray._backends.host import HOST
 from mlarray._convert.cast import Array
 from mlarray._core.device import Device, DeviceLike, backend_of, default_device, using_device
+from mlarray._core.dtypes import NotNumericError
 from mlarray._estimator import conventions, features
 from mlarray._estimator.fitted import DEVICE, check_is_fitted
 from mlarray._estimator.labels import Labels
@@ -108,7 +109,9 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
     _inherited_device: Device | None = None
     """The default device where this clone was made, for a worker that has none of its own."""
     _classes: Array | None = None
-    """The labels, if the estimator was given their codes."""
+    """A classifier's labels, if it was given their codes."""
+    _reads_text = False
+    """Whether X is not numeric, and so goes as it is to a first step that is built on mlarray."""
 
     def __init__(self, estimator: Any, device: DeviceLike | None = None) -> None:
         self.estimator = estimator
@@ -129,7 +132,7 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
             self._fit("partial_fit", X, y, params, classes)
             return self
         if classes is not None:
-            params["classes"] = self._later_target(classes, unknown=None)
+            params["classes"] = _inputs.target_like(self._backend(), classes, self._classes)
         self._call("partial_fit", X, params, y)
         return self
 
@@ -179,7 +182,7 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
         backend = self._backend()
         features.check_names_out(self, library_of(type(X)).columns(X))
         with running(self.estimator_, backend):
-            data = _matrix_for(self.estimator_, backend, X)
+            data = _inputs.matrix_on(backend, X, self.estimator_)
             return self.estimator_.inverse_transform(data, **params)  # type: ignore[no-any-return]
 
     def score(
@@ -201,9 +204,7 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
     @property
     def classes_(self) -> Any:
         """A classifier's sorted labels, in NumPy and their own dtype."""
-        classes = self.estimator_.classes_
-        if self._classes is not None:
-            return self._classes
+        classes = self.estimator_.classes_ if self._classes is None else self._classes
         return asnumpy(classes) if isinstance(classes, MLArray) else classes
 
     @property
@@ -236,21 +237,26 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
         names = library_of(type(X)).columns(X)
         with running(estimator, backend):
             params = _inputs.params_on(backend, X, y, params)
-            data = X if _reads_itself(estimator, backend, X) else _matrix_for(estimator, backend, X)
-            target = labels = None
+            try:
+                data, reads_text = _inputs.matrix_on(backend, X, estimator), False
+            except NotNumericError:
+                if not reads_any_container(estimator):
+                    raise
+                data, reads_text = X, True
+            labels = None
             if classes is not None:
                 params["classes"], labels = _inputs.target_on(backend, classes)
-            if labels is not None:
-                target = _inputs.codes_on(backend, y, labels, unknown=None)
-            elif y is not None and (classes is not None or _is_regressor(estimator)):
-                target = _inputs.numbers_on(backend, y, "y")
-            elif y is not None:
+                target = _inputs.target_like(backend, y, labels)
+            elif y is None or _is_regressor(estimator):
+                target = _inputs.target_like(backend, y, None)
+            else:
                 target, labels = _inputs.target_on(backend, y)
             if labels is not None:
                 _inputs.encode_class_weights(estimator, labels)
             result = _invoke(estimator, method, data, target, params)
         features.record_features(self, names, width_of(data, names))
-        self.estimator_, self._classes = estimator, labels
+        self.estimator_, self._reads_text = estimator, reads_text
+        self._classes = labels if hasattr(estimator, "classes_") else None
         setattr(self, DEVICE, backend.device)
         return result
 
@@ -260,25 +266,21 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
         with running(estimator, backend):
             params = _inputs.params_on(backend, X, y, params)
             data = X
-            if not _reads_itself(estimator, backend, X):
+            if not self._reads_text:
                 features.check_names(self, X, library_of(type(X)).columns(X))
-                data = _matrix_for(estimator, backend, X)
+                data = _inputs.matrix_on(backend, X, estimator)
                 features.check_width(self, data.shape[1], getattr(self, "n_features_in_", None))
             if method not in ("score", "partial_fit"):
                 return getattr(estimator, method)(data, **params)
-            target = None if y is None else self._later_target(y, -1 if method == "score" else None)
+            if y is None or hasattr(estimator, "classes_") or _is_regressor(estimator):
+                unknown = -1 if method == "score" else None
+                target = _inputs.target_like(backend, y, self._classes, unknown)
+            else:
+                target, _ = _inputs.target_on(backend, y)
             return _invoke(estimator, method, data, target, params)
 
-    def _later_target(self, y: object, unknown: int | None) -> Any:
-        backend = self._backend()
-        if self._classes is not None and hasattr(self.estimator_, "classes_"):
-            return _inputs.codes_on(backend, y, self._classes, unknown)
-        if self._classes is None and conventions.needs_target(self):
-            return _inputs.numbers_on(backend, y, "y")
-        return _inputs.target_on(backend, y)[0]
-
     def _decoded(self, predictions: MLArray) -> MLArray | Labels:
-        if self._classes is None or not hasattr(self.estimator_, "classes_"):
+        if self._classes is None:
             return predictions
         return Labels(MLArray(predictions, device=self.device_), self._classes)
 
@@ -327,15 +329,6 @@ def _with_weights(params: dict[str, Any], sample_weight: object) -> dict[str, An
 
 def _is_regressor(estimator: object) -> bool:
     return getattr(conventions.tags_of(estimator), "estimator_type", None) == "regressor"
-
-
-def _reads_itself(estimator: object, backend: Backend, X: object) -> bool:
-    """Say whether to leave X to the first step: it may want text, or another dtype and order."""
-    return reads_any_container(estimator) and not is_sparse(X) and home_of(X) is backend
-
-
-def _matrix_for(estimator: object, backend: Backend, X: object) -> Any:
-    return _inputs.matrix_on(backend, X, backend.is_host or reads_any_container(estimator))
 
 
 def _invoke(estimator: object, method: str, X: object, y: object, params: dict[str, Any]) -> Any:
