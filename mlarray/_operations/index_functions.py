@@ -12,15 +12,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from mlarray._backends.base import Backend, Native
-from mlarray._backends.host import HOST
 from mlarray._convert.engine import convert
-from mlarray._core.dtypes import FLOAT64, choose
-from mlarray._interop.ingest import in_place
+from mlarray._core.dtypes import choose
+from mlarray._interop.ingest import in_place, read
 from mlarray._interop.registry import is_array
 from mlarray._memory.view import HasView, View, host_view, on_device, own_view
-from mlarray._operations import select
+from mlarray._operations import accumulate, select
+from mlarray._operations.arguments import without_missing
 from mlarray._operations.copying import as_value, borrow, reshape
-from mlarray._operations.select import as_index
+from mlarray._operations.keys import as_index, check_bounds
 
 _MODES = ("raise", "wrap", "clip")
 
@@ -29,17 +29,17 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
     view = _beside(a, indices)
     if axis is None or not view.array.ndim:
         normalize_axis_index(axis or 0, 1)
-        return select.get(*_flat_key(view, _positions(indices, view.array.size, mode)))
+        return select.get(*_flat_key(view, positions(indices, view.array.size, mode)))
     axis = normalize_axis_index(axis, view.array.ndim)
-    return select.get(view, _along(axis, _positions(indices, view.array.shape[axis], mode)))
+    return select.get(view, _along(axis, positions(indices, view.array.shape[axis], mode)))
 
 
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    target = _destination(a)
-    flat = _flattened(_positions(ind, target.array.size, mode))
+    target = destination(a)
+    flat = _flattened(positions(ind, target.array.size, mode))
     source, count = _flattened(as_value(v, target.array.dtype)), flat.array.size
     if not source.array.size:
-        select.check_index(flat, target.array.size, 0)
+        check_bounds(flat, target.array.size, 0)
         return
     if source.array.size not in (1, count):
         source = take(_Held(source), _Held(_arange(count, source.backend)), mode="wrap")
@@ -48,15 +48,15 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> View:
     view = _beside(arr, indices)
-    return select.get(*_line_key(view, _positions(indices), axis))
+    return select.get(*_line_key(view, positions(indices), axis))
 
 
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
-    select.assign(*_line_key(_destination(arr), _positions(indices), axis), values)
+    select.assign(*_line_key(destination(arr), positions(indices), axis), values)
 
 
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    target = _destination(a)
+    target = destination(a)
     shape, size = target.array.shape, target.array.size
     if len(shape) < 2 or (len(shape) > 2 and len(set(shape)) > 1):
         raise ValueError(f"A diagonal needs a matrix, or more axes of one length; got {shape}.")
@@ -66,7 +66,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def compress(condition: Any, a: Any, axis: int | None = None) -> View:
-    view, flags = _beside(a, condition), select.read_values(condition)
+    view, flags = _beside(a, condition), without_missing(read(condition))
     if flags.array.ndim != 1:
         raise ValueError(f"condition must have one dimension, but has shape {flags.array.shape}.")
     chosen = _computed(lambda xp, flags: xp.nonzero(flags)[0], flags)
@@ -81,7 +81,7 @@ def choose_from(a: Any, choices: Any, *, mode: str = "raise") -> View:
     if not stacked.array.ndim or not len(stacked.array):
         raise ValueError("choices is empty. Give at least one array to choose from.")
     count, *shape = stacked.array.shape
-    which = _positions(a, count, mode, allow_bool=True)
+    which = positions(a, count, mode, allow_bool=True)
     np.broadcast_shapes(which.array.shape, tuple(shape))  # NumPy's ValueError
     if which.array.dtype.kind == "i":  # a negative entry does not count from the end
         which = _computed(lambda xp, i: xp.where(i < 0, count, i.astype(np.int64)), which)
@@ -105,19 +105,14 @@ def _stacked(choices: list[Any], backend: Backend) -> View:
 
 
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
-    target = _destination(a)
-    values = convert(target, backend=HOST)
-    items = indices if isinstance(indices, tuple) else (indices,)
-    key = tuple(as_index(item, HOST).array if is_array(item) else item for item in items)
-    ufunc.at(values.array, key, convert(in_place(b), backend=HOST).array)
-    select.assign(target, ..., _Held(values))
+    accumulate.apply_at(ufunc, destination(a), indices, b)
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> View:
-    backend = _beside(x, weights).backend
-    given = [convert(in_place(one), backend=HOST).array for one in (x, weights) if one is not None]
-    counts = host_view(np.bincount(*given, minlength=minlength))
-    return convert(counts, None if weights is None else (FLOAT64, "f4"), backend=backend)
+    view = _beside(x, weights)
+    if not view.array.size and not is_array(x):  # an empty list
+        view = convert(view, np.intp)
+    return accumulate.count(view, None if weights is None else in_place(weights), minlength)
 
 
 BY_NUMPY_NAME: Mapping[str, Callable[..., View | None]] = {
@@ -144,7 +139,8 @@ def _beside(data: Any, *others: Any) -> View:
     return convert(view, backend=homes[0]) if homes and view.backend.is_host else view
 
 
-def _destination(data: Any) -> View:
+def destination(data: Any) -> View:
+    """Return `data`'s own memory, which must be writable."""
     target = data._view if isinstance(data, HasView) else borrow(data, "The destination")
     target.check_writable()
     return target
@@ -158,7 +154,7 @@ def _computed(function: Callable[..., Native], *views: View) -> View:
         return own_view(np.asarray(result) if backend.is_host else result, backend)
 
 
-def _positions(
+def positions(
     indices: Any, length: int = 0, mode: str = "raise", *, allow_bool: bool = False
 ) -> View:
     """Return integer indices where they lie, brought into range if `mode` asks for that."""
@@ -201,7 +197,8 @@ def _flat_key(view: View, flat: View) -> tuple[View, Any]:
     shape = view.array.shape
     if view.array.flags.c_contiguous or len(shape) == 1:
         return _flattened(view), _Held(flat)
-    flat = convert(select.check_index(flat, view.array.size, 0), np.int64, rules=0)
+    check_bounds(flat, view.array.size, 0)
+    flat = convert(flat, np.int64, rules=0)
     return view, tuple(
         _Held(_computed(partial(_coordinate, math.prod(shape[axis + 1 :]), length), flat))
         for axis, length in enumerate(shape)
