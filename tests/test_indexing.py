@@ -8,10 +8,11 @@ from hypothesis.extra import numpy as npst
 from support import assert_same
 
 import mlarray as ml
+from mlarray._operations.index_functions import BY_NUMPY_NAME
 from mlarray.testing import strategies
 
 ARRAYS = strategies.numpy_arrays(
-    st.just("i8"), strategies.shapes(max_dims=4), st.sampled_from("CF")
+    st.sampled_from(["i8", "i2", "c16"]), strategies.shapes(max_dims=4), st.sampled_from("CF")
 )
 
 
@@ -19,7 +20,8 @@ ARRAYS = strategies.numpy_arrays(
 def keys(draw, shape):
     """Draw any mixture of integers, slices, new axes, an ellipsis, index arrays and masks."""
     items, axis = [], 0
-    common = draw(st.sampled_from([(), (2,), (3,), (2, 1), (0,)]))
+    common = draw(st.sampled_from([(), (2,), (3,), (2, 1), (2, 3), (0,)]))
+    shapes = st.sampled_from([common, common, common[1:]])
     while axis < len(shape) and draw(st.integers(0, 5)):
         length = shape[axis]
         kind = draw(
@@ -32,7 +34,7 @@ def keys(draw, shape):
         elif kind == "slice":
             item = draw(st.slices(length))
         elif kind == "array":
-            item = draw(npst.arrays("i8", common, elements=positions))
+            item = draw(npst.arrays(st.sampled_from(["i8", "i1"]), shapes, elements=positions))
         elif kind == "mask":
             taken = draw(st.integers(1, len(shape) - axis))
             item = draw(npst.arrays(bool, shape[axis : axis + taken]))
@@ -52,9 +54,11 @@ def on_device(key):
 @given(st.data())
 def test_get_and_set(device, data):
     values = data.draw(ARRAYS)
+    steps = [slice(None, None, data.draw(st.sampled_from([1, 1, 2, -1]))) for _ in values.shape]
+    whole, our_whole = values, ml.MLArray(values, copy=True)
+    values, x = whole[*steps, ...], our_whole[*steps, ...]
     key = data.draw(keys(values.shape))
     ours = on_device(key) if data.draw(st.booleans()) else key
-    x = ml.MLArray(values, copy=True)
     try:
         expected = values[key]
     except IndexError:
@@ -65,8 +69,11 @@ def test_get_and_set(device, data):
     else:
         assert_same(x[ours], expected)
         shape = expected.shape[data.draw(st.integers(0, expected.ndim)) :]
-        values[key] = x[ours] = -strategies.distinct_values(shape, "i8")
-    assert_same(x, values)
+        given = -strategies.distinct_values(shape, "i8")
+        values[key] = x[ours] = given
+        np.add.at(values, key, np.broadcast_to(given, expected.shape).copy())
+        BY_NUMPY_NAME["add.at"](x, ours, given)
+    assert_same(our_whole, whole)
 
 
 @pytest.mark.parametrize(

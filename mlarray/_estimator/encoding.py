@@ -10,9 +10,21 @@ import numpy as np
 from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
 from mlarray._core.device import DeviceLike
-from mlarray._estimator.factorize import factorize, family, label_columns, one_column, recode
+from mlarray._estimator.factorize import (
+    CODE,
+    Codes,
+    factorize,
+    family,
+    first_row,
+    label_columns,
+    one_column,
+    recode,
+    side_by_side,
+)
 from mlarray._estimator.shapes import home_of
 from mlarray._interop.arrays.objects import is_array_type
+
+_BATCH = 4096  # so few labels are quicker to look up one by one than to factorize
 
 
 def encode_labels(
@@ -62,7 +74,7 @@ def encode_labels(
         known = [_distinct(classes)] * len(columns)
     codes, known = encode_columns(columns, known, input_name, unknown)
     device = home_of(y).device if device is None else device
-    encoded = MLArray(np.column_stack(codes) if is_matrix else codes[0], device=device)
+    encoded = MLArray(side_by_side(codes) if is_matrix else codes[0], device=device)
     return encoded, known if is_matrix else known[0]
 
 
@@ -71,7 +83,7 @@ def _distinct(classes: object) -> Array:
     codes, distinct = factorize(one_column(classes, "classes"), "classes")
     if len(distinct) < len(codes):
         raise ValueError("classes names a label more than once. List each class once.")
-    return distinct[codes]
+    return distinct.take(np.asarray(codes))
 
 
 def is_per_column(classes: object) -> bool:
@@ -88,7 +100,7 @@ def is_per_column(classes: object) -> bool:
 
 def encode_columns(
     columns: Sequence[Any], classes: list[Array] | None, name: str = "y", unknown: int | None = None
-) -> tuple[list[Array], list[Array]]:
+) -> tuple[list[Codes], list[Array]]:
     """Return each column's codes and its classes: those given, or else its sorted labels."""
     if classes is not None and len(classes) != len(columns):
         raise ValueError(
@@ -96,34 +108,44 @@ def encode_columns(
         )
     all_codes, all_classes = [], []
     for place, column in enumerate(columns):
-        codes, distinct = factorize(column, name, allow_missing=unknown is not None)
         if classes is not None:
-            codes, distinct = (
-                places_in(classes[place], codes, distinct, name, unknown),
-                classes[place],
-            )
-        elif unknown not in (None, -1):
-            codes[codes < 0] = unknown
+            codes, distinct = _codes_in(classes[place], column, name, unknown), classes[place]
+        else:
+            codes, distinct = factorize(column, name, allow_missing=unknown is not None)
+            if unknown not in (None, -1):
+                codes[codes < 0] = unknown
         all_codes.append(codes)
         all_classes.append(distinct)
     return all_codes, all_classes
 
 
+def _codes_in(classes: Array, column: Any, name: str, unknown: int | None) -> Codes:
+    is_batch = type(column) is np.ndarray and len(column) <= _BATCH
+    if is_batch and len(classes) and column.dtype == classes.dtype and column.dtype.kind in "biuf":
+        places: Array = classes.searchsorted(column)
+        if (classes.take(places, mode="clip") == column).all():
+            return places.astype(CODE)
+    return places_in(classes, *factorize(column, name, unknown is not None), name, unknown)
+
+
 def places_in(
-    classes: Array, codes: Array, distinct: Array, name: str, unknown: int | None
-) -> Array:
+    classes: Array, codes: Codes, distinct: Array, name: str, unknown: int | None
+) -> Codes:
     """Return each factorized label's place in `classes`. One with none is `unknown`, or raises."""
     labels, known = comparable(distinct), comparable(classes)
     places = {label: place for place, label in enumerate(known)}
     table = np.array([*(places.get(label, -1) for label in labels), -1])
     # Labels of another type are a mistake, which a score of zero would hide.
-    is_alien = bool(labels and known) and family(labels[0]) not in set(map(family, known))
-    if (is_unseen := table[:-1] < 0).any() and (unknown is None or is_alien):
+    if (is_unseen := table[:-1] < 0).any() and (
+        unknown is None or (known and family(labels[0]) not in set(map(family, known)))
+    ):
         raise ValueError(
             f"{name} has {is_unseen.sum()} unseen label(s), not among the {len(classes)} known "
-            f"classes; the first is at row {(is_unseen[codes] & (codes >= 0)).argmax()}. Give "
+            f"classes; the first is at row {first_row(codes, is_unseen)}. Give "
             "labels of the classes' type, and name every class when fitting."
         )
+    if labels == known and unknown in (None, -1):
+        return codes
     return recode(codes, table if unknown is None else np.where(table < 0, unknown, table))
 
 

@@ -4,24 +4,31 @@ import numbers
 from collections.abc import Callable, Iterator
 from datetime import date
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mlarray._backends.host import HOST
+from mlarray._array.array import MLArray, wrap
 from mlarray._convert.cast import Array
 from mlarray._convert.engine import convert
 from mlarray._convert.threads import share_out
+from mlarray._estimator.device_labels import (
+    TABLE_LIMIT,
+    factorize_on_device,
+    numbers_on_device,
+)
 from mlarray._interop.arrays.numpy import mask_of
 from mlarray._interop.arrays.objects import gap_types, is_array_type, stack
 from mlarray._interop.ingest import read
 from mlarray._interop.library import Library
 from mlarray._interop.registry import NUMPY, OBJECTS, PROTOCOLS, library_of
+from mlarray._namespace.manipulation import stack as stack_arrays
 
 CODE = np.dtype(np.int32)
+Codes: TypeAlias = Array | MLArray
+"""An MLArray where the labels were numbers on a device."""
 
 _RUN = 1 << 16  # labels handled at a time, so that temporaries stay in cache
-_TABLE_LIMIT = 1 << 20  # the widest range of integers that is looked up directly
 _SAMPLE = 4096
 
 
@@ -34,13 +41,15 @@ def label_columns(y: Any, name: str = "y") -> tuple[list[Any], bool]:
         return [one_column(column, f"Each column of {name}") for column in columns], True
     if library.is_frame:
         return [y], False
+    values: Array | MLArray
     if library is OBJECTS:
         values = _from_objects(y)
     elif library is NUMPY:
         values = y if mask_of(y) is None else np.where(mask_of(y), None, np.asarray(y))  # type: ignore[call-overload]
         values = np.asarray(values)
     else:
-        values = convert(read(y, None, name), backend=HOST).array
+        view = convert(read(y, None, name))
+        values = view.array if view.backend.is_host else wrap(view)
     if values.ndim not in (1, 2):
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {values.shape}.")
     return ([values], False) if values.ndim == 1 else (list(values.T), True)
@@ -68,21 +77,20 @@ def _from_objects(y: Any) -> Array:
     return np.array(cells.tolist()) if is_plain else cells
 
 
-def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tuple[Array, Array]:
+def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tuple[Codes, Array]:
     """Return the codes of one column of labels, and its classes in their own dtype.
 
     A missing label raises, or with `allow_missing` has the code -1.
     """
     codes, distinct = _in_any_order(column, name)
     absent = _absent(distinct)
-    if absent.any() or codes.min(initial=0) < 0:
-        is_missing = (codes < 0) | np.append(absent, True)[codes]
+    if absent.any() or (isinstance(codes, np.ndarray) and codes.min(initial=0) < 0):
         if not allow_missing:
+            row = first_row(codes, absent, missing=True)
             raise ValueError(
-                f"Input {name} contains NaN: a missing label at row {is_missing.argmax()}. "
-                "Drop such rows."
+                f"Input {name} contains NaN: a missing label at row {row}. Drop such rows."
             )
-        codes = np.where(is_missing, -1, np.append(np.cumsum(~absent) - 1, -1)[codes])
+        codes = recode(codes, np.append(np.where(absent, -1, np.cumsum(~absent) - 1), -1))
         distinct = distinct[~absent]
     distinct = _checked(distinct, codes, name)
     try:
@@ -97,18 +105,34 @@ def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tupl
     return codes.astype(CODE, copy=False), distinct[ranking]
 
 
-def _in_any_order(column: Any, name: str) -> tuple[Array, Array]:
-    found = None if isinstance(column, np.ndarray) else library_of(type(column)).factorize(column)
-    if found is not None:
-        return found
+def _in_any_order(column: Any, name: str) -> tuple[Codes, Array]:
+    if not isinstance(column, np.ndarray):
+        if (view := numbers_on_device(column)) is not None:
+            return factorize_on_device(view)
+        if (found := library_of(type(column)).factorize(column)) is not None:
+            return found
     values = np.asarray(column)
     if values.ndim != 1:
         raise _not_single_values(name)
     return _by_hashing(values, name) if values.dtype.kind in "OT" else _by_value(values)
 
 
-def recode(codes: Array, table: Array) -> Array:
+def first_row(codes: Codes, chosen: Array, missing: bool = False) -> int:
+    """Return the first row whose class is among the `chosen`, or whose label is `missing`."""
+    return int(np.append(chosen, missing)[np.asarray(codes)].argmax())
+
+
+def side_by_side(columns: list[Codes]) -> Codes:
+    """Return columns of codes as a matrix, on a device if any of them is."""
+    if any(isinstance(column, MLArray) for column in columns):
+        return stack_arrays(columns, axis=1)  # type: ignore[arg-type]
+    return np.column_stack(columns)
+
+
+def recode(codes: Codes, table: Array) -> Codes:
     """Return ``table[codes]``, for codes that are in range or are -1."""
+    if isinstance(codes, MLArray):
+        return MLArray(table.astype(CODE), device=codes.device)[codes]
     result, table = np.empty(len(codes), CODE), table.astype(CODE)
     _for_runs(codes, lambda run: table.take(codes[run], out=result[run], mode="wrap"))
     return result
@@ -128,7 +152,7 @@ def _by_value(values: Array) -> tuple[Array, Array]:
     if len(values) > _SAMPLE and values.dtype.kind in "biu":
         integers = values.view(np.uint8) if values.dtype == bool else values
         low, high = int(integers.min()), int(integers.max())
-        if high - low < min(_TABLE_LIMIT, 1 << (8 * values.itemsize - 1)):
+        if high - low < min(TABLE_LIMIT, 1 << (8 * values.itemsize - 1)):
             codes, distinct = _by_table(integers, low, high)
             return codes, distinct.astype(values.dtype)
     if len(values) > 4 * _SAMPLE and (found := _by_search(values)) is not None:
@@ -138,7 +162,7 @@ def _by_value(values: Array) -> tuple[Array, Array]:
 
 
 def _by_table(values: Array, low: int, high: int) -> tuple[Array, Array]:
-    low = 0 if low >= 0 and high < _TABLE_LIMIT else low  # which spares a subtraction
+    low = 0 if low >= 0 and high < TABLE_LIMIT else low  # which spares a subtraction
     present = np.zeros(high - low + 1, bool)
 
     def offsets(run: slice) -> Array:
@@ -205,7 +229,7 @@ def _absent(distinct: Array) -> Array:
     return np.array([type(label) in gaps or label != label for label in distinct], bool)
 
 
-def _checked(distinct: Array, codes: Array, name: str) -> Array:
+def _checked(distinct: Array, codes: Codes, name: str) -> Array:
     """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
     distinct = narrowed(distinct)
     if distinct.dtype == object and len(kinds := set(map(family, distinct))) > 1:
@@ -223,7 +247,7 @@ def _checked(distinct: Array, codes: Array, name: str) -> Array:
             ),
         ):
             if bad.any():
-                row = np.append(bad, False)[codes].argmax()
+                row = first_row(codes, bad)
                 raise ValueError(
                     f"{problem} at row {row}. Labels are integers or strings; "
                     "for a continuous target, use a regressor."

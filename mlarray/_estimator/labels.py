@@ -9,9 +9,17 @@ from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
 from mlarray._estimator.context import arguments_of, state
 from mlarray._estimator.encoding import is_per_column, places_in
-from mlarray._estimator.factorize import factorize, label_columns, narrowed, one_column
+from mlarray._estimator.factorize import (
+    factorize,
+    label_columns,
+    narrowed,
+    one_column,
+    side_by_side,
+)
 from mlarray._interop.row_labels import check_row_labels
 from mlarray._namespace.creation import as_mlarray
+from mlarray._namespace.manipulation import stack
+from mlarray._operations.keys import value_range
 
 
 class Labels:
@@ -69,15 +77,31 @@ class Labels:
             check_row_labels([("X", argument), ("y", y)])
         columns, _ = label_columns(y)
         known = self.classes if isinstance(self.classes, list) else [self.classes] * len(columns)
-        truth = np.column_stack(
+        truth = side_by_side(
             [places_in(own, *factorize(column), "y", -1) for column, own in zip(columns, known)]
         )
         if len(truth) != len(self.codes) or truth.size != self.codes.size:
             raise ValueError(f"y has shape {truth.shape}, but the predictions {self.codes.shape}.")
+        if isinstance(truth, MLArray):
+            truth = truth.to_device(self.codes.device)
         return self.codes == truth.reshape(self.codes.shape)
 
     def __repr__(self) -> str:
         return f"Labels(codes={self.codes!r}, classes={self.classes!r})"
+
+
+def decode_on_device(labels: Labels) -> MLArray | None:
+    """Return the labels where their codes lie; None if that device cannot hold the classes."""
+    codes, several = labels.codes, isinstance(labels.classes, list)
+    known = labels.classes if isinstance(labels.classes, list) else [labels.classes]
+    if not all(classes.dtype in codes._view.backend.dtypes for classes in known):
+        return None
+    dtype, columns = np.result_type(*known), []
+    for classes, own in zip(known, codes.T if several else [codes]):
+        if own.size:
+            check_codes(*value_range(own._view), len(classes))
+        columns.append(MLArray(classes.astype(dtype, copy=False), device=codes.device)[own])
+    return stack(columns, axis=1) if several else columns[0]
 
 
 def _as_classes(classes: Any) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._backends.base import Backend
-from mlarray._convert.cast import Array
 from mlarray._convert.engine import Source
 from mlarray._core.dtypes import ALL, FLOAT32, FLOAT64, DType, DTypeRequest, choose
 from mlarray._core.layout import Shape
@@ -17,7 +16,7 @@ from mlarray._core.rules import EXACT, FINITE, KEEP_INTEGERS, NO_NEGATIVE
 from mlarray._estimator import conventions
 from mlarray._estimator.checking import check_complex, check_rank, dtypes_in
 from mlarray._estimator.encoding import comparable, encode_columns
-from mlarray._estimator.factorize import factorize, label_columns, one_column
+from mlarray._estimator.factorize import Codes, factorize, label_columns, one_column, side_by_side
 from mlarray._estimator.shapes import check_lengths, home_of, length_of
 from mlarray._interop.ingest import convert_input, read, shape_of
 from mlarray._interop.row_labels import check_row_labels
@@ -112,7 +111,7 @@ def check_target(y: PerRow, X: Any, order: str, multi_output: bool) -> MLArray:
     return target.ravel()
 
 
-def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> tuple[Array, Any]:
+def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> tuple[Codes, Any]:
     """Return the codes of `y`, in its own shape, and what ``classes_`` should hold."""
     columns, is_matrix = label_columns(y)
     several = is_matrix and multi_output
@@ -126,7 +125,7 @@ def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> t
             raise ValueError("classes differs from the fitted classes_. Pass the same, or omit it.")
         known = named
     codes, known = encode_columns(columns, known)
-    return np.column_stack(codes) if is_matrix else codes[0], known if several else known[0]
+    return side_by_side(codes) if is_matrix else codes[0], known if several else known[0]
 
 
 def _not_one_column(shape: Shape) -> ValueError:

@@ -54,6 +54,20 @@ def fill_diagonal(a: MLArray, val: Any, wrap: bool = False) -> None:
     index_functions.fill_diagonal(a, val, wrap)
 
 
+def bincount(x: MLArray, /, weights: Any = None, minlength: int = 0) -> MLArray:
+    """Return how often each integer from 0 up occurs in `x`, or the total of its `weights`.
+
+    The result has at least `minlength` elements. Finding its length waits for the device.
+
+    Examples
+    --------
+    >>> import mlarray as ml
+    >>> bincount(ml.asarray([2, 0, 2]), minlength=4).tolist()
+    [1, 0, 2, 0]
+    """
+    return wrap(index_functions.bincount(as_mlarray(x), weights, minlength))
+
+
 def flat_positions(indices: Any, x: MLArray) -> MLArray:
     """Return indices into the flattened `x`, on its device and checked."""
     positions = index_functions.positions(indices)

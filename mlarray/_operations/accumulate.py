@@ -96,12 +96,14 @@ def count(view: View, weights: View | None, minlength: int) -> View:
     if weights is not None and weights.array.shape != shape:
         raise ValueError(f"There are {weights.array.size} weights for {shape[0]} values.")
     index = convert(view, np.uint8, rules=0) if view.array.dtype == bool else view
-    low, high = value_range(index) if shape[0] else (0, -1)
+    if not shape[0]:
+        return create(backend, minlength, np.intp, "C", "device", Fill.ZERO)
+    low, high = value_range(index)
     if low < 0:
         raise ValueError("bincount takes no negative values. Subtract the least one first.")
     dtype = np.dtype(np.intp) if weights is None else choose(FLOAT64, None, backend.dtypes)
     length = max(high + 1, minlength)
-    if backend.select_kernels is None and shape[0]:  # the portable twin would sort
+    if backend.select_kernels is None:  # the portable twin would sort
         views = [convert(index, np.int64, rules=0)]
         views += [] if weights is None else [convert(weights, dtype, None, backend, rules=0)]
         with on_device(backend, *views):

@@ -142,6 +142,7 @@ def arrange(view: View, key: Sequence[Any]) -> Arrangement:
         axis += taken
     base = sliced(view, tuple(basic))
     if indexed[-1] >= len(indexed):
+        others += range(len(indexed) + len(others), base.array.ndim)
         base = base.derive(base.array.transpose((*indexed, *others)))
     adjacent = positions[-1] - positions[0] == len(positions) - 1
     return Arrangement(base, arrays, place if adjacent else 0)

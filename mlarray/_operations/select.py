@@ -64,6 +64,8 @@ def assign(view: View, key: Any, value: Any) -> None:
     else:
         source = beside(view, as_value(value, array.dtype))
     if backend.is_host:
+        if any(map(view.overlaps, indices)):  # NumPy would read the key as it overwrites it
+            key = tuple([item.array.copy() if isinstance(item, View) else item for item in key])
         array[natives(key)] = source.array
     elif selection or not _write_through_mask(view, key, indices, source):
         write(kernels_of(backend).scatter, selection or resolve(view, key), source)
