@@ -280,6 +280,12 @@ def test_at_on_many_host_rows(ufunc, order, groups):
     check_at(ufunc, values, draw(groups - 2, 40_000, "i2"), operand)
 
 
+def test_at_broadcasts_flat_values_over_a_matrix_of_indices(device):
+    x = ml.zeros(6)
+    call("add.at", x, np.arange(6).reshape(2, 3), np.arange(1.0, 4))
+    assert x.tolist() == [1, 2, 3, 1, 2, 3]
+
+
 def test_adding_keeps_an_untouched_negative_zero(device):
     x = ml.asarray([-0.0, 1.0])
     call("add.at", x, ml.ones(500, dtype="i8"), 1.0)

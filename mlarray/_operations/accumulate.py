@@ -80,6 +80,8 @@ def _apply_on_host(ufunc: np.ufunc, target: View, key: tuple[Any, ...], source: 
         source = stretched(source, (len(rows), array.shape[1]))
         check_bounds(key[0], len(array), 0)
         accumulate_rows(ufunc, array, rows, source.array)
+    elif rows is not None and rows.dtype != bool and rows.ndim > 1 and values.ndim == 1:
+        ufunc.at(array, rows, values[None])  # NumPy would read past the end of flat values
     else:
         ufunc.at(array, natives(key), values)
 

@@ -104,11 +104,17 @@ def write(kernel: Callable[..., bool], selection: Selection, source: View) -> No
 
 def _own_rows(view: View, key: Any) -> Selection | None:
     """Recognise the commonest key, integers on the array's own device, in few calls."""
+    if type(key) is tuple and len(key) == 2 and view.array.ndim > 1 and _is_whole(key[1]):
+        key = key[0]
     if isinstance(key, HasView) and (index := key._view).backend is view.backend:
         lead, shape = index.array.shape, view.array.shape
         if lead and shape and index.array.dtype.kind in "iu":
             return Selection(view, (index,), lead, 0, ((index, shape[0], 0),))
     return None
+
+
+def _is_whole(item: object) -> bool:
+    return item is ... or (type(item) is slice and item == slice(None))
 
 
 def _element(part: View, backend: AsyncBackend) -> View:
@@ -120,11 +126,8 @@ def _element(part: View, backend: AsyncBackend) -> View:
 
 def _get_host(array: Native, key: tuple[Any, ...]) -> Native:
     rows = key[0]
-    whole_rows = all(
-        item is ... or (type(item) is slice and item == slice(None)) for item in key[1:]
-    )
-    is_large = array.nbytes >= SMALL and isinstance(rows, np.ndarray)
-    if whole_rows and is_large and len(key) <= min(2, array.ndim) and rows.ndim == 1:
+    is_large = array.nbytes >= SMALL and len(key) <= min(2, array.ndim)
+    if is_large and all(map(_is_whole, key[1:])) and rows.ndim == 1:
         if rows.dtype == bool and len(rows) == len(array):
             return gather_rows(array, np.flatnonzero(rows))
         if rows.dtype != bool and len(rows) * array[0].nbytes >= SMALL:
