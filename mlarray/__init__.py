@@ -138,7 +138,7 @@ from mlarray._namespace.elementwise import (
     trunc,
     where,
 )
-from mlarray._namespace.indexing import copyto, fill_diagonal, put, take, take_along_axis
+from mlarray._namespace.indexing import bincount, copyto, fill_diagonal, put, take, take_along_axis
 from mlarray._namespace.manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -222,6 +222,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
