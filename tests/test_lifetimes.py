@@ -224,14 +224,16 @@ def test_a_tensor_made_under_a_side_stream_waits_for_that_stream_alone(torch, mo
     assert [events for *_, events in calls if events is None] == []
 
 
-def test_a_stream_that_only_an_array_remembers_survives_their_cycle(cupy):
-    cycle = [cupy.cuda.Stream(non_blocking=True), ml.ones(10)]
+@pytest.mark.parametrize("used_on", [0, 1])
+def test_streams_outlive_an_array_in_the_same_garbage_cycle(cupy, used_on):
+    cycle = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
     with cycle[0]:
-        cycle[1] += 1
-    alive = weakref.ref(cycle[0])
+        cycle.append(ml.ones(10))
+    with cycle[used_on]:
+        cycle[2] += 1
+    alive = list(map(weakref.ref, cycle[:2]))
     ml.empty(1)  # the backend remembers the stream of its last allocation
     cycle.append(cycle)
     del cycle
-    gc.collect()  # a destroyed stream would raise in the destructor, and fail this test
-    gc.collect()
-    assert alive() is None
+    gc.collect()  # a destroyed stream would raise in a destructor, and fail this test
+    assert [stream() for stream in alive] == [None, None]

@@ -83,10 +83,6 @@ class BaseBackend(ABC):
         """Return the library's one-pass version of a function of `scipy.special`, if it has one."""
         return None
 
-    def takes_out(self, function: Callable[..., Any]) -> bool:
-        """Say whether `function` treats ``out=`` as NumPy's ufuncs do, overlap included."""
-        return False
-
     def enter(self) -> tuple[Stream, Any]:
         """Make this device and its allocator current. Return its stream, and what `leave` needs."""
         return None, None

@@ -50,9 +50,6 @@ class HostBackend(SyncBackend):
         # NumPy's functions take a microsecond to reach these methods.
         return getattr(np.ndarray, name) if name in _METHODS else super().function(name)
 
-    def takes_out(self, function: Callable[..., Any]) -> bool:
-        return isinstance(function, np.ufunc)
-
     def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
         block = np.empty(nbytes + _ALIGNMENT, BYTE)
         start = -self.address(block) % _ALIGNMENT

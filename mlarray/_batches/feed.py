@@ -1,5 +1,7 @@
 """X, y and the weights side by side: one dtype and device for each, and their rows in step."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal

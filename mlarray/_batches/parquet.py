@@ -1,5 +1,7 @@
 """Reading Parquet files and Arrow datasets, in only the columns that are needed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,7 +21,7 @@ class ParquetFile(Grouped):
         _describe(self, file.schema_arrow)
 
     @classmethod
-    def at(cls, path: str) -> "ParquetFile":
+    def at(cls, path: str) -> ParquetFile:
         parquet = imported("pyarrow.parquet")
         return cls(parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False))
 

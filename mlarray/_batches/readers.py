@@ -1,5 +1,7 @@
 """Reading data a chunk at a time, in its own library's type."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, zip_longest

@@ -89,7 +89,9 @@ def free(address, queue=None):
             queue.put(block.poison)
         block.freed_on = queue
         _freed.append(block)
-        while len(_freed) > _KEPT_BLOCKS or sum(b.end - b.start for b in _freed) > _KEPT_BYTES:
+        while (
+            len(_freed) > _KEPT_BLOCKS or sum(b.end - b.start for b in tuple(_freed)) > _KEPT_BYTES
+        ):
             _freed.popleft().forget()
 
 

@@ -117,9 +117,6 @@ class CudaBackend(CudaLauncher):
     def fused(self, name: str) -> Callable[..., Any] | None:
         return getattr(import_module("cupyx.scipy.special"), name, None)
 
-    def takes_out(self, function: Callable[..., Any]) -> bool:
-        return isinstance(function, cupy.ufunc)
-
     def random_state(self, seed: int | None) -> Any:
         return cupy.random.RandomState(seed)
 

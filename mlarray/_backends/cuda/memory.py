@@ -1,6 +1,7 @@
 """The CUDA backend's memory: RMM's blocks, seen as CuPy arrays."""
 
 import math
+import weakref
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from cupy.cuda import MemoryPointer, runtime
 from rmm.pylibrmm.stream import Stream as RmmStream
 
 from mlarray._backends.base import MemoryInfo, MemoryKind, Native, Stream
-from mlarray._backends.cuda.streams import CudaStreams
+from mlarray._backends.cuda.streams import CudaStreams, StreamHandle
 from mlarray._core.dtypes import BYTE, DType
 from mlarray._core.layout import Shape, extent
 
@@ -27,6 +28,14 @@ class _Memory(cupy.cuda.UnownedMemory):  # type: ignore[misc]
     """CuPy's handle on memory, with its owner in the open."""
 
     __slots__ = ("owner",)
+
+
+def _for_rmm(stream: Stream) -> RmmStream:
+    """Return `stream` as RMM takes it. It lives until the last block is freed on it."""
+    handle = StreamHandle(stream.ptr, stream)
+    # In a garbage cycle with a block, the stream would be destroyed first. This keeps it out.
+    weakref.finalize(handle, id, stream).atexit = False
+    return RmmStream(handle)
 
 
 class CudaMemory(CudaStreams):
@@ -67,7 +76,7 @@ class CudaMemory(CudaStreams):
     def _malloc(self, nbytes: int, memory: MemoryKind = "device") -> Any:
         stream, last = self.current_stream(), self._last_stream
         if last is None or last[0] is not stream:
-            last = self._last_stream = stream, RmmStream(stream)
+            last = self._last_stream = stream, _for_rmm(stream)
         block = rmm.DeviceBuffer(size=nbytes, stream=last[1], mr=self._resource(memory))
         return self._pointer(block.ptr, nbytes, block)
 

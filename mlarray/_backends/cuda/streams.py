@@ -17,18 +17,18 @@ LAST_DEFAULT_HANDLE = runtime.streamPerThread
 _BESIDE_A_CAPTURE = 906  # cudaErrorStreamCaptureImplicit, which the legacy stream gives
 
 
-class _ForeignStream:
-    """A stream handle, and the exporter that promises to keep it alive."""
+class StreamHandle:
+    """A stream handle, and the object that promises to keep it alive."""
 
-    def __init__(self, handle: int, exporter: object) -> None:
-        self.handle, self.exporter = handle, exporter
+    def __init__(self, handle: int, keeper: object) -> None:
+        self.handle, self.keeper = handle, keeper
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
 
 
 # CuPy can be set to read the null handle as the per-thread stream, but never this one.
-NAMED_LEGACY = cupy.cuda.Stream.from_external(_ForeignStream(runtime.streamLegacy, None))
+NAMED_LEGACY = cupy.cuda.Stream.from_external(StreamHandle(runtime.streamLegacy, None))
 
 
 class CudaStreams(AsyncBackend):
@@ -70,7 +70,7 @@ class CudaStreams(AsyncBackend):
             return LEGACY
         if named == (current := self.current_stream()).ptr:
             return current
-        return cupy.cuda.Stream.from_external(_ForeignStream(named, exporter))
+        return cupy.cuda.Stream.from_external(StreamHandle(named, exporter))
 
     def stream_name(self, stream: Stream) -> Any:
         return stream.ptr or runtime.streamLegacy
