@@ -123,6 +123,12 @@ def test_one_value_through_a_mask(device, layout):
         assert_same(ours, whole)
 
 
+def test_a_mask_over_the_planes_of_a_reversed_array(device):
+    x = ml.zeros((2, 2, 4), dtype="i8")
+    x[:, :, 1::-1][ml.asarray([False, True])] = 7
+    assert x.tolist() == [[[0] * 4] * 2, [[7, 7, 0, 0]] * 2]
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_results_keep_their_operands_order(accelerator, order):
     x, index = ml.zeros((9, 7), order=order), ml.asarray([1, 2, 1])

@@ -75,7 +75,10 @@ class PortableSelectKernels:
         return True
 
     def write_where(self, array: Native, mask: Native, values: Native) -> None:
-        self._xp.where(mask, values, array, out=array)
+        # dpnp writes outside a reversed `out` when the other operands are broadcast.
+        forwards = tuple(slice(None, None, -1 if step < 0 else 1) for step in array.strides)
+        array = array[forwards]
+        self._xp.where(mask[forwards], values[forwards], array, out=array)
 
     def mark(self, seen: Native, index: Native) -> None:
         seen[_signed(index)] = self._xp.ones((), dtype=bool, **self._placement)
