@@ -9,7 +9,7 @@ from harness import install_stand_in
 
 import mlarray as ml
 
-HOST_MODULES = ["conversion", "container", "boundary", "batches", "beyond"]
+HOST_MODULES = ["conversion", "container", "boundary", "batches", "algorithms", "beyond"]
 
 
 def suites_named(name):

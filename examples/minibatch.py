@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -58,7 +57,7 @@ def train(
     for _ in range(epochs):
         for X, y in batches:
             model.partial_fit(X, y, classes)
-    model.feature_names_in_ = np.array(batches.columns, object)  # which a single batch lacks
+    ml.check_features(model, batches, reset=True)  # records the names of the columns
     return model
 
 

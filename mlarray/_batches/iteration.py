@@ -28,6 +28,7 @@ from mlarray._batches.prefetch import one_ahead
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.dtypes import DTypeRequest
 from mlarray._core.layout import ORDERS, Order, check_order
+from mlarray._estimator.features import NamedColumns
 from mlarray._sparse.foreign import SparseMatrix
 from mlarray._sparse.matrix import SparseMLArray
 
@@ -177,7 +178,7 @@ def iter_batches(
     return (Batches if feed.length is None else _SizedBatches)(feed, size, rng)
 
 
-class Batches(Generic[T_co]):
+class Batches(NamedColumns, Generic[T_co]):
     """What `iter_batches` returns."""
 
     def __init__(self, feed: Feed, size: int, rng: np.random.Generator | None) -> None:

@@ -99,11 +99,11 @@ class View:
         """Say whether the two may share memory, judging by the addresses that they span."""
         if self.backend.is_host and other.backend.is_host:
             return np.may_share_memory(self.array, other.array)
-        spans = [
-            [view.address + end for end in extent(array.shape, array.strides, array.itemsize)]
-            for view, array in ((self, self.array), (other, other.array))
-        ]
-        return max(spans[0][0], spans[1][0]) < min(spans[0][1], spans[1][1])
+        ours, theirs = self.array, other.array
+        low, high = extent(ours.shape, ours.strides, ours.itemsize)
+        start, stop = extent(theirs.shape, theirs.strides, theirs.itemsize)
+        shift = other.backend.address(theirs) - self.backend.address(ours)
+        return max(low, start + shift) < min(high, stop + shift)
 
     def share(self, stream: Stream | None) -> None:
         """Note that another library will use the memory on `stream`; None if that is unknown."""
