@@ -138,6 +138,18 @@ def test_moving_transfers_each_array_once(accelerator):
     assert type(ml.to_device(moved, "cpu").estimator_.mean_) is np.ndarray
 
 
+class WithAHostHelper(ours.Standardizer):
+    @ml.reflect
+    def fit(self, X, y=None):
+        self.helper_ = StandardScaler().fit(ml.asnumpy(X))
+        return super().fit(X)
+
+
+def test_moving_leaves_the_helpers_of_a_step_built_on_mlarray(accelerator):
+    moved = ml.to_device(OnDevice(WithAHostHelper(), "cpu").fit(X), accelerator)
+    assert type(moved.estimator_.helper_.mean_) is np.ndarray
+
+
 def test_every_container_comes_back_as_it_came(device):
     expected = LinearDiscriminantAnalysis().fit(X, CODES)
     for container in containers(dict.fromkeys(["cpu", device])):
@@ -384,10 +396,12 @@ def test_importing_mlarray_does_not_import_scikit_learn():
     assert run_python(code) == "False OnDevice"
 
 
-CHECKED = [GaussianNB(), Ridge(solver="svd"), StandardScaler(), ours.GaussianNB()]
+CHECKED = [GaussianNB(), Ridge(), make_pipeline(ours.Standardizer(), PCA())]
 
 
-@pytest.mark.parametrize("estimator", CHECKED, ids=lambda one: type(one).__module__)
+@pytest.mark.parametrize("estimator", CHECKED, ids=lambda one: type(one).__name__)
+@pytest.mark.filterwarnings("ignore:divide by zero")  # for a class with no weight
+@pytest.mark.filterwarnings("ignore:Using Array API dispatch")  # Ridge changes its solver
 def test_check_estimator(device, estimator):
     estimator_checks.check_estimator(OnDevice(estimator, str(device)), on_skip=None)
 

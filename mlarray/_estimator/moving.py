@@ -2,7 +2,7 @@
 
 import copy
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -83,14 +83,19 @@ def to_device(model: Model, device: DeviceLike) -> Model:
     return result
 
 
-def contents_of(model: object) -> Iterator[Any]:
-    """Yield `model` and each object that a deep copy would reach, once. Arrays are not entered."""
+def contents_of(model: object, skips: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+    """Yield `model` and each object that a deep copy would reach, once.
+
+    Arrays are not entered. An object that `skips` names is left out, with all that it holds.
+    """
     pending, seen = [model], set()
     while pending:
         item = pending.pop()
         if type(item) in SCALARS or isinstance(item, _SHARED_BY_COPIES) or id(item) in seen:
             continue
         seen.add(id(item))
+        if skips is not None and skips(item):
+            continue
         yield item
         if isinstance(item, np.ndarray):
             pending.extend(np.asarray(item).flat if item.dtype == object else ())

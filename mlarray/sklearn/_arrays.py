@@ -38,9 +38,9 @@ def _plain_objects(estimator: object) -> list[Any]:
     """Return the estimators that are not built on mlarray, and scikit-learn's helpers of theirs."""
     return [
         item
-        for item in contents_of(estimator)
+        for item in contents_of(estimator, skips=is_built_on_mlarray)
         if isinstance(item, BaseEstimator) or type(item).__module__.startswith("sklearn.")
-        if hasattr(item, "__dict__") and not is_built_on_mlarray(item)
+        if hasattr(item, "__dict__")
     ]
 
 

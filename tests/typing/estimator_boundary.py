@@ -109,3 +109,11 @@ def reflected(model: Derived, host: NDArray[np.float64], ours: MLArray) -> None:
     model.transform(host, scale="2")  # type: ignore[call-overload]
     center(host, axes=1)  # type: ignore[call-overload]
     ml.reflect(fits=True)  # type: ignore[call-overload]
+
+
+def moved(model: Derived, host: NDArray[np.float64]) -> None:
+    assert_type(ml.to_device(model, "cpu"), Derived)
+    wrapper = ml.sklearn.OnDevice(model).fit(host)
+    assert_type(wrapper, ml.sklearn.OnDevice)
+    assert_type(wrapper.predict(host), NDArray[Any])
+    assert_type(wrapper.score(host), float)
