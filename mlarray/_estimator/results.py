@@ -16,7 +16,7 @@ from mlarray._estimator.behaviour import Behaviour, Columns
 from mlarray._estimator.context import check_output_type
 from mlarray._estimator.features import Names, fitted_names, names_out
 from mlarray._estimator.fitted import input_type
-from mlarray._estimator.labels import Labels, check_codes
+from mlarray._estimator.labels import Labels, decode_on_device
 from mlarray._estimator.nests import map_leaves, refilled
 from mlarray._interop import output
 from mlarray._interop.frames.columns import Frames
@@ -105,12 +105,10 @@ class Reflection:
         return result[()] if type(result) is np.ndarray and not result.ndim else result
 
     def _labels(self, labels: Labels) -> Any:
-        codes, classes = labels.codes, labels.classes
-        stays = not codes._view.backend.is_host and not (self._backend and self._backend.is_host)
-        if stays and getattr(classes, "dtype", None) in codes._view.backend.dtypes:
-            if codes.size:
-                check_codes(int(codes.min()), int(codes.max()), len(classes))
-            return self._dense(MLArray(classes, device=codes.device)[codes]._view)
+        is_on_device = not labels.codes._view.backend.is_host
+        stays = is_on_device and not (self._backend and self._backend.is_host)
+        if stays and (decoded := decode_on_device(labels)) is not None:
+            return self._dense(decoded._view)
         values = labels.decode()
         if values.dtype in SUPPORTED:
             return self._dense(in_place(values))
