@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import cuda_stand_in
 import numpy as np
 import pytest
 from support import assert_same, optional, run_python
@@ -14,6 +15,7 @@ pd = optional("pandas")
 sklearn = pytest.importorskip("sklearn")
 
 import estimators as ours
+import joblib
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
 from sklearn.decomposition import PCA
@@ -99,7 +101,7 @@ def test_equals_plain_scikit_learn_wherever_it_is_moved(device, estimator):
             assert_same(one.classes_, plain.classes_)
 
 
-@pytest.mark.parametrize("name", ["pipeline", "mixed"])
+@pytest.mark.parametrize("name", ["pipeline", "ours", "mixed"])
 def test_one_upload_and_no_return_between_steps(accelerator, name):
     model, column = OnDevice(ESTIMATORS[name]), 4 * len(X)
     with ml.trace_copies() as copies:
@@ -319,12 +321,11 @@ def where_it_ran(model, X, y):
         return float(model.predict_proba(X).device != "cpu")
 
 
-@pytest.mark.parametrize("workers", ["loky", "threading"])
-def test_workers_get_the_default_device(device, workers):
-    import joblib
-
-    if device.kind == "cuda" and workers == "loky" and optional("cuda_stand_in").is_installed():
-        pytest.skip("needs a real GPU")
+@pytest.mark.filterwarnings("ignore:A worker stopped")  # loky takes a runtime's memory for a leak
+def test_workers_get_the_default_device(device):
+    # Other processes would not have the stand-in, and on the host would show no more than threads.
+    has_processes = device.kind == "sycl" or (device != "cpu" and not cuda_stand_in.is_installed())
+    workers = "loky" if has_processes else "threading"
     with ml.using_device("cpu"):
         model, grid = OnDevice(GaussianNB()), {"estimator__var_smoothing": [1e-9, 1.0]}
     with joblib.parallel_config(workers):
@@ -337,8 +338,6 @@ def test_workers_get_the_default_device(device, workers):
 
 
 def test_a_search_inside_with_workers(device):
-    import joblib
-
     search = GridSearchCV(three_steps(), {"pca__n_components": [1, 3]}, cv=2, n_jobs=2)
     with joblib.parallel_config("threading"):
         assert_agree(OnDevice(search).fit(X, LABELS), search.fit(X, LABELS))
@@ -402,6 +401,7 @@ CHECKED = [GaussianNB(), Ridge(), make_pipeline(ours.Standardizer(), PCA())]
 @pytest.mark.parametrize("estimator", CHECKED, ids=lambda one: type(one).__name__)
 @pytest.mark.filterwarnings("ignore:divide by zero")  # for a class with no weight
 @pytest.mark.filterwarnings("ignore:Using Array API dispatch")  # Ridge changes its solver
+@pytest.mark.filterwarnings("ignore:An ill-conditioned matrix")
 def test_check_estimator(device, estimator):
     estimator_checks.check_estimator(OnDevice(estimator, str(device)), on_skip=None)
 

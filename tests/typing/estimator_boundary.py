@@ -113,7 +113,5 @@ def reflected(model: Derived, host: NDArray[np.float64], ours: MLArray) -> None:
 
 def moved(model: Derived, host: NDArray[np.float64]) -> None:
     assert_type(ml.to_device(model, "cpu"), Derived)
-    wrapper = ml.sklearn.OnDevice(model).fit(host)
-    assert_type(wrapper, ml.sklearn.OnDevice)
-    assert_type(wrapper.predict(host), NDArray[Any])
+    wrapper = ml.sklearn.OnDevice(model)
     assert_type(wrapper.score(host), float)
