@@ -346,6 +346,8 @@ def test_functions_of_indices(device, order):
             call("choose", x - 2, [x, 7], mode=mode), (values - 2).choose([values, 7], mode=mode)
         )
     assert_same(call("choose", x[0] % 3, x), np.choose(values[0] % 3, values))
+    which = values.reshape(2, 3, 2) % 3
+    assert_same(call("choose", ml.asarray(which)[:, :, ::-1], [5, 6, 7]), which[:, :, ::-1] + 5)
     assert_same(call("choose", x > 4, [0.5, x[0]]), np.choose(values > 4, [0.5, values[0]]))
     for axis in None, 1:
         assert_same(call("compress", x[0] - 1, x, axis), np.compress(values[0] - 1, values, axis))

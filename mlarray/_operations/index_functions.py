@@ -84,7 +84,8 @@ def choose_from(a: Any, choices: Any, *, mode: str = "raise") -> View:
     which = positions(a, count, mode, allow_bool=True)
     np.broadcast_shapes(which.array.shape, tuple(shape))  # NumPy's ValueError
     if which.array.dtype.kind == "i":  # a negative entry does not count from the end
-        which = _computed(lambda xp, i: xp.where(i < 0, count, i.astype(np.int64)), which)
+        which = convert(which, np.int64, "A")  # dpnp's `where` misplaces a reversed operand
+        which = _computed(lambda xp, i: xp.where(i < 0, count, i), which)
     try:
         return select.get(stacked, (_Held(which), *_grid(shape, stacked.backend)))
     except IndexError:
@@ -167,7 +168,7 @@ def positions(
         index = convert(index, np.uint8)
     if mode == "raise" or not length:
         return index
-    index = convert(index, np.int64, rules=0)
+    index = convert(index, np.int64, "A", rules=0)
     return _computed(lambda xp, i: i % length if mode == "wrap" else i.clip(0, length - 1), index)
 
 
