@@ -11,6 +11,7 @@ from mlarray._namespace.delegation import Axes, delegated
 from mlarray._namespace.manipulation import matrix_transpose
 from mlarray._namespace.products import matmul, tensordot, vecdot
 from mlarray._operations.dispatch import run
+from mlarray._operations.reduce import calls
 
 __all__ = [
     "cholesky",
@@ -127,11 +128,11 @@ def inv(x: MLArray, /) -> MLArray:
     """Return the inverse."""
 
 
-@delegated("linalg.matrix_norm")
 def matrix_norm(
     x: MLArray, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> MLArray:
     """Return a norm of the matrix."""
+    return calls.matrix_norm(wrap, x, keepdims, ord)  # type: ignore[no-any-return]
 
 
 @delegated("linalg.matrix_power")
@@ -184,8 +185,8 @@ def trace(x: MLArray, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> 
     """Return the sum of a diagonal of the last two axes."""
 
 
-@delegated("linalg.vector_norm")
 def vector_norm(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> MLArray:
     """Return a norm of the vectors along `axis`."""
+    return calls.vector_norm(wrap, x, axis, keepdims, ord)  # type: ignore[no-any-return]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from inspect import signature
 from itertools import takewhile
 from types import ModuleType
@@ -25,36 +26,24 @@ from mlarray._operations.arguments import (
     overrides_functions,
     overrides_ufuncs,
 )
-from mlarray._operations.copying import Casting, borrow, store
+from mlarray._operations.copying import Casting, borrow, copy_to, store
 from mlarray._operations.dispatch import Operands, Wrap, accumulator, run, same_backend, wrap_result
+from mlarray._operations.index_functions import BY_NUMPY_NAME
+from mlarray._operations.reduce.numpy_functions import NUMPY_REDUCTIONS
+from mlarray._operations.table.lookup import lookup, refusal, takes_out
+from mlarray._operations.table.rows import OUTER, TABLE, Row, find
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
-_METADATA = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
-# Device libraries check no indices and cross no devices, so ours stand in for these functions.
-# The number is how many arguments ours takes by position.
-_OURS = {
-    "copyto": 2,
-    "fill_diagonal": 2,
-    "put": 3,
-    "searchsorted": 2,
-    "take": 2,
-    "take_along_axis": 2,
+_UNLISTED = Row()
+_ALSO_IN_SCIPY = "cbrt", "exp2", "expm1", "log1p"
+# Before NumPy 2.4, functions written in C have no signature.
+_UNSIGNED = {
+    np.concatenate: ["arrays", "axis", "out"],
+    np.copyto: ["dst", "src", "casting", "where"],
+    np.dot: ["a", "b", "out"],
+    np.putmask: ["a", "mask", "values"],
 }
-_UNCHECKED = {"at", "choose", "compress", "put_along_axis"}
-_WRITERS = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
-# Leading parameters with these names are arrays, so a list given for one goes to the device.
-_DATA = {"a", "a1", "a2", "b", "condition", "element", "test_elements", "v", "x", "y"}
-_LOGICAL = {
-    *(np.logical_and, np.logical_not, np.logical_or, np.logical_xor),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
-}
-# The position of the argument that a function reads as a condition, a mask or indices.
-_CONDITIONS = {
-    **dict.fromkeys(["all", "any", "compress", "extract", "select", "where"], 0),
-    **dict.fromkeys(["delete", "piecewise", "place", "putmask"], 1),
-}
-_ACCUMULATORS = {"cumprod", "cumsum", "mean", "prod", "sum"}
 
 
 class NumpyProtocols(Methods):
@@ -71,29 +60,28 @@ class NumpyProtocols(Methods):
         others = (*inputs, *options.get("out", ()), options.get("where")) if options else inputs
         if any(map(overrides_ufuncs, map(type, others))):
             return NotImplemented
-        if ufunc in _LOGICAL and method != "at":
+        wrap, backend = self._wrap, self._view.backend
+        name, full_name, row = _ufunc_row(ufunc, method)
+        if ours := NUMPY_REDUCTIONS.get(name):  # noqa: SIM102
+            if (result := ours(wrap, *inputs, **options)) is not NotImplemented:
+                return result
+        if method == "__call__" and not options and (backend.is_host or _runs_on(row, backend)):
+            function = ufunc if backend.is_host else full_name
+            return run(wrap, function, inputs, options, len(inputs), len(row.truths))
+        if method == "at":
+            if name in BY_NUMPY_NAME and (inputs[0] is self or not backend.is_host):
+                return BY_NUMPY_NAME[name](*inputs)
+            borrow(inputs[0], "The destination").check_writable()  # NumPy's does not check
+        elif _ufunc_row(ufunc, "__call__")[2].truths:
             inputs = tuple(map(as_truth, inputs))
-        backend = self._view.backend
-        if backend.is_host and not options and method == "__call__":
-            return run(self._wrap, ufunc, inputs, options, len(inputs))
-        if method == "at":  # NumPy's does not check
-            borrow(inputs[0], "The destination").check_writable()
         if options.get("where") is not None:
             options["where"] = as_truth(options["where"])
         outs = options.get("out", ())
         if backend.is_host:
-            result = _call_on_host(self._wrap, getattr(ufunc, method), inputs, options, outs)
+            result = _call_on_host(wrap, getattr(ufunc, method), inputs, options, outs)
         else:
-            options.pop("out", None)
-            casting: Casting = options.pop("casting", "same_kind") if outs else "same_kind"
-            where = options.pop("where", None) if outs and method == "__call__" else None
-            path = [ufunc.__name__] if method == "__call__" else [ufunc.__name__, method]
-            elementwise = method in ("__call__", "outer")
-            operands = Operands(inputs, options, len(inputs) if elementwise else 1, backend)
-            result = operands.call(self._wrap, _counterpart(backend, path))
-            for out, part in zip(outs, result if len(outs) > 1 else [result]):
-                if out is not None:
-                    store(out, part, broadcasts=elementwise, casting=casting, where=where)
+            _check_listed(name, row, backend)
+            result = _ufunc_on_device(wrap, backend, full_name, row, inputs, options)
         if len(outs) > 1:
             return tuple(part if out is None else out for out, part in zip(outs, result))
         return outs[0] if outs else result
@@ -107,52 +95,132 @@ class NumpyProtocols(Methods):
     ) -> Any:
         if any(map(overrides_functions, types)):
             return NotImplemented
-        if function in _METADATA:
+        wrap, backend = self._wrap, self._view.backend
+        name, row, parameters = _function_row(function)
+        if ours := NUMPY_REDUCTIONS.get(name):  # noqa: SIM102
+            if (result := ours(wrap, *arguments, **options)) is not NotImplemented:
+                return result
+        if row.reads_no_values:
             named = {key: _stand_in(value) for key, value in options.items()}
             return function(*map(_stand_in, arguments), **named)
-        backend, name = self._view.backend, function.__name__
-        parameters = _parameters(function)
-        if name in _CONDITIONS or "where" in options:
-            arguments, options = _check_conditions(name, parameters, arguments, options)
+        if row.truths or "where" in options:
+            arguments, options = _check_conditions(name, row, parameters, arguments, options)
         given = {**dict(zip(parameters, arguments)), **options}
-        out = given.pop("out", None)
-        written = [given[parameters[0]]] if _writes_to_first(name, given) else []
-        if name in ("put", "take") and given.get("mode") == "raise":
-            del given["mode"]
+        out = given.get("out")
+        written = [given[parameters[0]]] if row.writes and row.writes(given) else []
         # On the host too: NumPy's copyto reaches no device, and its put writes until it fails.
-        ours_anyway = name == "copyto" or (
-            name in ("put", "fill_diagonal") and written[0] is self and "mode" not in given
-        )
-        if backend.is_host and not ours_anyway:
+        if name == "copyto":
+            return _copyto(*arguments, **options)
+        own = BY_NUMPY_NAME.get(name)
+        if backend.is_host and not (own and written and written[0] is self):
             # Past NumPy's dispatch, which would return here for an MLArray that we cannot see.
             plain = getattr(function, "__wrapped__", function)
-            result = _call_on_host(self._wrap, plain, arguments, options, [out, *written])
+            result = _call_on_host(wrap, plain, arguments, options, [out, *written])
             return result if out is None else out
-        if name in _OURS:
-            first = [given.pop(parameter) for parameter in parameters[: _OURS[name]]]
-            result = getattr(self.__array_namespace__(), name)(*first, **given)
+        arguments, named = _without_out(row, parameters, arguments, given)
+        if _writes_directly(backend, f"numpy.{name}", out):
+            return run(wrap, f"numpy.{name}", arguments, named, out=out)
+        if own:
+            view = own(*arguments, **named)
+            result = view and wrap(view)
         else:
+            _check_listed(name, row, backend)
             for array in written:  # one on the host would be uploaded, and the writes lost
                 same_backend(backend, borrow(array, "The destination")).check_writable()
-            if "out" in parameters[: len(arguments)]:
-                arguments = arguments[: parameters.index("out")]
-            named = {key: given[key] for key in given.keys() - parameters[: len(arguments)]}
-            path = [*function.__module__.split(".")[1:], name]
-            arity = len(list(takewhile(_DATA.__contains__, parameters)))
-            operands = Operands(arguments, named, arity, backend)
-            if name in _ACCUMULATORS and out is not None and len(arguments) in (1, 2):
-                wider = accumulator(operands.arguments[0].dtype, borrow(out, "out").array.dtype)
-                if named.get("dtype") is None:
-                    operands.options["dtype"] = wider
-            result = operands.call(self._wrap, _counterpart(backend, path))
+            operands = Operands(arguments, named, row.operands, backend)
+            if row.accumulates and out is not None and "dtype" not in given:
+                dtypes = operands.arguments[0].dtype, borrow(out, "out").array.dtype
+                operands.options["dtype"] = accumulator(*dtypes)
+            result = operands.call(wrap, lookup(backend, f"numpy.{name}"))
         if out is None:
             return result
-        store(out, result, broadcasts=name == "clip")
+        store(out, result, broadcasts=row.elementwise)
         return out
 
 
+@lru_cache(maxsize=1024)
+def _ufunc_row(ufunc: np.ufunc, method: str) -> tuple[str, str, Row]:
+    """Return a method's name in the table, its name for `lookup`, and its row."""
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    owner = sys.modules.get("scipy.special") if ufunc.__name__ in _ALSO_IN_SCIPY else None
+    if ufunc not in (find(np, ufunc.__name__), find(owner, ufunc.__name__)):
+        return f"the ufunc {name}", "", _UNLISTED
+    if method == "outer" and ufunc.__name__ in TABLE and ufunc.signature is None:
+        return name, f"numpy.{name}", OUTER
+    return name, f"numpy.{name}", TABLE.get(name, _UNLISTED)
+
+
+@cache
+def _function_row(function: Callable[..., Any]) -> tuple[str, Row, list[str]]:
+    """Return a function's name, its row, and the parameters that can be passed by position."""
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    try:
+        items = signature(function).parameters.values()
+        parameters = [item.name for item in items if item.kind <= item.POSITIONAL_OR_KEYWORD]
+    except ValueError:
+        parameters = _UNSIGNED.get(function, [])
+    return name, TABLE.get(name, _UNLISTED), parameters
+
+
+def _runs_on(row: Row, backend: Backend) -> bool:
+    return row is not _UNLISTED and (row.only is None or row.only == backend.device.kind)
+
+
+def _check_listed(name: str, row: Row, backend: Backend) -> None:
+    if not _runs_on(row, backend):
+        raise refusal(name, backend)
+
+
+def _writes_directly(backend: Backend, name: str, out: object) -> bool:
+    return isinstance(out, HasView) and out._view.backend is backend and takes_out(backend, name)
+
+
+def _ufunc_on_device(
+    wrap: Wrap,
+    backend: Backend,
+    name: str,
+    row: Row,
+    inputs: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
+    outs = options.pop("out", ())
+    where = options.pop("where", True) if row.elementwise else True
+    if where is True and outs and _writes_directly(backend, name, outs[0]):
+        return run(wrap, name, inputs, options, out=outs[0])
+    casting: Casting = options.pop("casting", "same_kind") if outs else "same_kind"
+    result = Operands(inputs, options, row.operands, backend).call(wrap, lookup(backend, name))
+    mask = None if where is True else where
+    for out, part in zip(outs, result if len(outs) > 1 else [result]):
+        if out is not None:
+            store(out, part, broadcasts=row.elementwise, casting=casting, where=mask)
+    return result
+
+
+def _copyto(dst: Any, src: Any, casting: Casting = "same_kind", where: Any = True) -> None:
+    copy_to(
+        borrow(dst, "The destination"), src, casting, None if where is True else where, "copyto"
+    )
+
+
+def _without_out(
+    row: Row, parameters: list[str], arguments: tuple[Any, ...], given: Mapping[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return a call's arguments, less `out`. Operands go by position: libraries rename them."""
+    if "out" in parameters[: len(arguments)]:
+        arguments = arguments[: parameters.index("out")]
+    operands = takewhile(given.__contains__, parameters[len(arguments) : max(row.operands, 1)])
+    arguments += tuple(given[key] for key in operands)
+    return arguments, {
+        key: given[key] for key in given.keys() - {"out", *parameters[: len(arguments)]}
+    }
+
+
 def _check_conditions(
-    name: str, parameters: list[str], arguments: tuple[Any, ...], options: Mapping[str, Any]
+    name: str,
+    row: Row,
+    parameters: list[str],
+    arguments: tuple[Any, ...],
+    options: Mapping[str, Any],
 ) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
     """Return a call's arguments and options, once no condition among them has missing values."""
 
@@ -163,19 +231,11 @@ def _check_conditions(
         is_data = is_array(value) or (isinstance(value, list | tuple) and len(value) > 0)
         return as_truth(value) if is_data else value
 
-    keywords = ["where"]
     if name == "where" and len(arguments) == 3:
         check_alternatives(*arguments[1:])
-    if (place := _CONDITIONS.get(name)) is not None:
-        keywords += parameters[place : place + 1]
-        arguments = tuple(checked(a) if i == place else a for i, a in enumerate(arguments))
+    keywords = ["where", *[key for place, key in enumerate(parameters) if place in row.truths]]
+    arguments = tuple(checked(a) if place in row.truths else a for place, a in enumerate(arguments))
     return arguments, {key: checked(v) if key in keywords else v for key, v in options.items()}
-
-
-def _writes_to_first(name: str, given: Mapping[str, Any]) -> bool:
-    if name == "nan_to_num":
-        return not given.get("copy", True)
-    return name in _WRITERS or bool(given.get("overwrite_input"))
 
 
 def _call_on_host(
@@ -203,31 +263,8 @@ def _call_on_host(
     return wrap_result(wrap, result, HOST, views)
 
 
-def _counterpart(backend: Backend, path: list[str]) -> Callable[..., Any]:
-    """Return the device library's version of the NumPy function at `path`."""
-    found: object = backend.library
-    for name in path:
-        found = getattr(found, name, None)
-    if not callable(found) or path[-1] in _UNCHECKED:
-        raise TypeError(
-            f"numpy.{'.'.join(path)} cannot run on {backend.device}. "
-            "Move the arrays first, with to_device('cpu')."
-        )
-    return found
-
-
 def _stand_in(value: Any) -> Any:
     """Return a NumPy array with an MLArray's shape and dtype, and no memory to speak of."""
     if not isinstance(value, HasView):
         return value
     return np.broadcast_to(np.empty((), value._view.array.dtype), value._view.array.shape)
-
-
-@cache
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    """Return the names of the parameters that can be passed by position."""
-    try:
-        parameters = signature(function).parameters.values()
-    except ValueError:  # before NumPy 2.4, functions written in C have no signature
-        return ["dst", "src", "casting", "where"] if function in (np.copyto, np.putmask) else []
-    return [item.name for item in parameters if item.kind <= item.POSITIONAL_OR_KEYWORD]

@@ -1,12 +1,11 @@
-"""Searching, sorting and sets."""
+"""Searching, sorting, order statistics and sets."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._namespace.creation import as_mlarray
-from mlarray._namespace.delegation import Operand, delegated
+from mlarray._namespace.delegation import Axes, Operand, delegated
 from mlarray._namespace.indexing import flat_positions
 from mlarray._operations.dispatch import run
 
@@ -48,11 +47,37 @@ def sort(
     """Return a sorted copy."""
 
 
+@delegated("numpy.partition")
+def partition(x: MLArray, /, kth: int | Sequence[int], *, axis: int | None = -1) -> MLArray:
+    """Return a copy with each `kth` element where a sort would put it, and none larger before."""
+
+
+@delegated("numpy.argpartition")
+def argpartition(x: MLArray, /, kth: int | Sequence[int], *, axis: int | None = -1) -> MLArray:
+    """Return the indices that `partition` `x` along an axis."""
+
+
+@delegated("numpy.median")
+def median(x: MLArray, /, *, axis: Axes = None, keepdims: bool = False) -> MLArray:
+    """Return the middle value, or the mean of the middle two. It is NaN if any value is."""
+
+
+@delegated("numpy.quantile")
+def quantile(
+    x: MLArray,
+    /,
+    q: float | Sequence[float] | MLArray,
+    *,
+    axis: Axes = None,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> MLArray:
+    """Return the quantiles at the fractions `q`, by any `method` of `numpy.quantile`."""
+
+
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> MLArray:
     """Return whether each element of `x1` is in `x2`."""
-    # CuPy takes no Python floats here.
-    operands = [np.asarray(x) if type(x) in (float, complex) else x for x in (x1, x2)]
-    return run(wrap, "isin", operands, {"invert": invert}, 2)  # type: ignore[no-any-return]
+    return run(wrap, "isin", (x1, x2), {"invert": invert})  # type: ignore[no-any-return]
 
 
 @delegated("nonzero")
@@ -73,7 +98,7 @@ def searchsorted(
         x1 = as_mlarray(x1)
         sorter = flat_positions(sorter, x1)
     options = {"side": side, "sorter": sorter}
-    return run(wrap, "searchsorted", (x1, x2), options, 2)  # type: ignore[no-any-return]
+    return run(wrap, "searchsorted", (x1, x2), options)  # type: ignore[no-any-return]
 
 
 def unique_all(x: MLArray, /) -> UniqueAllResult:

@@ -53,7 +53,8 @@ def create(
     number = None if type(value) is Fill else as_number(value, dtype)
     if type(shape) is not tuple:
         shape = (shape,) if type(shape) is int else parse_shape(shape)
-    question: Any = backend, FLOAT64 if number is None else number.array.dtype, dtype, order, *shape
+    found = FLOAT64 if number is None else number.array.dtype
+    question: Any = backend.dtypes, found, dtype, order, *shape
     try:
         shape, dtype, strides = _remembered_layout(*question)
     except TypeError:  # an argument may be unhashable
@@ -82,9 +83,13 @@ def create(
 
 
 def _layout(
-    backend: Backend, found: DType, request: Any, order: str | Sequence[int], *lengths: Any
+    available: frozenset[DType],
+    found: DType,
+    request: Any,
+    order: str | Sequence[int],
+    *lengths: Any,
 ) -> tuple[Shape, DType, Shape]:
-    dtype = choose(found, request, backend.dtypes)
+    dtype = choose(found, request, available)
     shape = parse_shape(lengths, dtype.itemsize)
     if isinstance(order, str) or order is None:
         check_order(order, ("C", "F"))

@@ -205,7 +205,53 @@ def _argsort(a, axis=-1, *_, **__):
     return np.argsort(a, axis, kind="stable")
 
 
-_DIFFERENT = {"take": _take, "take_along_axis": _take_along_axis, "argsort": _argsort}
+def _unless_float(ufunc, for_floats, for_integers=None):
+    def compute(x, y, out=None, **options):
+        result = np.asarray(ufunc(x, y, **options))
+        if formula := for_floats if result.dtype.kind == "f" else for_integers:
+            result[...] = formula(*[np.asarray(each, result.dtype) for each in (x, y)])
+        return result
+
+    return compute
+
+
+def _power(x, y, out=None, **options):
+    if np.result_type(x, y).kind != "i":
+        return np.power(x, y, **options)
+    return np.where(y < 0, 0, np.power(x, y * (y >= 0), **options))
+
+
+def _delete(arr, indices, axis=None):
+    if not isinstance(indices, slice) and np.asarray(indices).dtype != bool:
+        indices = np.asarray(indices, int) % (arr.size if axis is None else arr.shape[axis])
+    return np.delete(arr, indices, axis)
+
+
+def _nan_search(search):
+    def compute(a, axis=None, dtype=None, out=None, keepdims=False):
+        missing = np.isnan(a)
+        values = np.where(missing.all(axis, keepdims=True), False, a)
+        return np.where(
+            missing.all(axis, keepdims=keepdims), -1, search(values, axis, keepdims=keepdims)
+        )
+
+    return compute
+
+
+# Where CuPy's kernels, as their source reads, answer otherwise than NumPy.
+_DIFFERENT = {
+    "take": _take,
+    "take_along_axis": _take_along_axis,
+    "argsort": _argsort,
+    "delete": _delete,
+    "extract": lambda condition, a: _take(a, np.flatnonzero(condition)),
+    "floor_divide": _unless_float(np.floor_divide, lambda x, y: np.floor(x / y)),
+    "remainder": _unless_float(np.remainder, lambda x, y: x - np.floor(x / y) * y),
+    "fmod": _unless_float(np.fmod, None, lambda x, y: np.where(y, np.fmod(x / 1, y / 1), 0)),
+    "power": _power,
+    "nanargmax": _nan_search(np.nanargmax),
+    "nanargmin": _nan_search(np.nanargmin),
+}
 
 
 class Ufunc:
@@ -297,6 +343,9 @@ class RawKernel:
         self._arguments = code, name, tuple(each for each in options if each.startswith("-D"))
 
     def __call__(self, grid, block, args, *, shared_mem=0, stream=None):
+        if thread.rehearsal is not None:  # one of CuPy's own, as for a product of integers
+            thread.rehearsal += 1
+            return
         kernel = kernels.kernel(*self._arguments)
         counts["launches"] += 1
         counts[kernel.name] += 1

@@ -40,9 +40,8 @@ OPERATORS = {
 _IN_PLACE = {f"__i{name[2:]}": ufunc for name, ufunc in OPERATORS.items()}
 _NUMPY = "numpy."
 
-UFUNCS = frozenset(
-    [name for name, value in vars(np).items() if type(value) is np.ufunc] + [*OPERATORS]
-)
+_UFUNCS = [name for name, value in vars(np).items() if type(value) is np.ufunc]
+UFUNCS = frozenset([*_UFUNCS, *[_NUMPY + name for name in _UFUNCS], *OPERATORS])
 """The names of the functions whose result is never a view."""
 
 
@@ -66,7 +65,7 @@ def lookup(backend: Backend, name: str) -> Callable[..., Any]:
         name = _NUMPY + (plain := numpy.__name__)
     modules = [backend.library, backend.namespace]
     found = [find(module, plain) for module in (modules if name != plain else modules[1:])]
-    function = backend.guarded(plain, next(filter(None, found), partial(refuse, plain, backend)))
+    function = backend.guarded(plain, next(filter(None, found), partial(_refuse, plain, backend)))
     row, others = row_of(plain), partial(lookup, backend)
     for guard in reversed(row.guards + getattr(row, backend.device.kind)):
         function = partial(guard, Step(backend, backend.library, numpy, function, others))
@@ -84,17 +83,21 @@ def takes_out(backend: Backend, name: str) -> bool:
     """Say whether a function treats ``out=`` as NumPy's ufuncs do, overlap included."""
     numpy = find(np, _plain_name(name))
     if type(numpy) is not np.ufunc:
-        return False
+        return numpy is np.clip
     if backend.is_host:
         return type(lookup(backend, name)) is np.ufunc
     return numpy.nout == 1 and numpy.signature is None and numpy.__name__ in TABLE
 
 
-def refuse(name: str, backend: Backend, *arguments: object, **options: object) -> None:
-    raise TypeError(
-        f"numpy.{name} cannot run on {backend.device}. "
-        "Move the arrays first, with to_device('cpu')."
+def refusal(name: str, backend: Backend) -> TypeError:
+    return TypeError(
+        f"{name} cannot run on {backend.device}. Move the arrays first, with to_device('cpu')."
     )
+
+
+def _refuse(name: str, backend: Backend, *arguments: object, **options: object) -> None:
+    """Stands for a function that the library lacks. A guard may do without it."""
+    raise refusal(name, backend)
 
 
 def _plain_name(name: str) -> str:

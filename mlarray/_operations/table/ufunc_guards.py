@@ -158,7 +158,8 @@ def floor_divide(step: Step, x: Any, y: Any, out: Native) -> Any:
     rest, quotient = xp.fmod(x, y), x / y
     steps = (x - rest) / y - _overshoots(rest, y)
     whole = xp.floor(steps)
-    out[...] = xp.where(y == 0, quotient, xp.copysign(whole + (steps - whole > 0.5), quotient))
+    whole = xp.copysign(whole + (steps - whole > 0.5), quotient)
+    out[...] = step.guarded("where")(y == 0, quotient, whole)
     return out
 
 
@@ -180,8 +181,49 @@ def integer_fmod(step: Step, x: Any, y: Any, out: Native) -> Any:
     return out
 
 
+def integer_reciprocal(step: Step, x: Native, out: Native) -> Any:
+    """dpnp's is always a float."""
+    if out.dtype.kind in "fc":
+        return step.call(x, out=out)
+    return step.xp.multiply(x, step.xp.abs(x) == 1, out=out)
+
+
+def right_shift(step: Step, x: Any, y: Any, out: Native) -> Any:
+    """NumPy takes a negative count for a huge one, which leaves only the sign."""
+    if out.dtype.kind == "i":
+        y, last = step.asarray(y), 8 * out.itemsize - 1
+        y = step.guarded("where")((y < 0) | (y > last), last, y)
+    return step.call(x, y, out=out)
+
+
+def plain_truth(step: Step, *operands: Any, **options: Any) -> Any:
+    """CuPy's logical functions take no complex array, and no number beyond the array's dtype."""
+    truths = [x if step.is_array(x) and x.dtype.kind != "c" else x != 0 for x in operands]
+    return step.call(*truths, **options)
+
+
+def where(step: Step, condition: Native, *alternatives: Any) -> Any:
+    """With no alternatives, this is another function."""
+    return step.call(condition, *alternatives) if alternatives else step.xp.nonzero(condition)
+
+
+def numpy_dtype(step: Step, x: Native, *arguments: Any, **options: Any) -> Native:
+    """Let NumPy choose the dtype of a function that is no ufunc, or refuse the operand's."""
+    dtype = step.numpy(np.ones(1, x.dtype), *arguments, **options).dtype
+    dtype = choose(dtype, None, step.backend.dtypes)
+    x = x if x.dtype.kind in "fc" else x.astype(dtype, copy=False)
+    return step.call(x, *arguments, **options).astype(dtype, copy=False)
+
+
 def clip(
-    step: Step, a: Native, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+    step: Step,
+    a: Native,
+    a_min: Any = None,
+    a_max: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    out: Native = None,
 ) -> Native:
     """Libraries ignore a bound that is NaN, and cast one that is out of range."""
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
@@ -191,13 +233,17 @@ def clip(
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
     bounds = [x.dtype if step.is_array(x) else x for x in (low, high) if x is not None]
-    result = a.astype(np.result_type(a.dtype, *bounds), copy=not bounds)
-    if low is not None:
-        result = step.guarded("maximum")(result, low)
-    if high is not None:
-        is_spare = low is not None and not step.is_array(high)
-        result = step.guarded("minimum")(result, high, out=result if is_spare else None)
-    return result
+    dtype = np.result_type(a.dtype, *bounds)
+    low, high = (x if x is None or step.is_array(x) else dtype.type(x) for x in (low, high))
+    maximum, minimum = step.guarded("maximum"), step.guarded("minimum")
+    if high is None:
+        return maximum(a, a if low is None else low, out=out)
+    if low is None:
+        return minimum(a, high, out=out)
+    if step.is_array(high) or (out is not None and out.dtype != dtype):
+        return minimum(maximum(a, low), high, out=out, dtype=dtype)
+    raised = maximum(a, low, out=out, dtype=dtype)
+    return minimum(raised, high, out=raised)
 
 
 def outer(step: Step, x: Any, y: Any, **options: Any) -> Any:
