@@ -16,7 +16,8 @@ from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.layout import ShapeLike
 from mlarray._operations import copying, select
 from mlarray._operations.copying import Casting, CopyOrder
-from mlarray._operations.dispatch import run, run_into
+from mlarray._operations.dispatch import run
+from mlarray._operations.reduce.calls import reduce
 
 if TYPE_CHECKING:
     from mlarray._array.array import MLArray
@@ -28,13 +29,13 @@ _MATRIX_TRANSPOSE, _REAL, _IMAG = attrgetter("mT"), attrgetter("real"), attrgett
 
 class _Reduction(Protocol):
     def __call__(
-        self, axis: Axes = None, *, keepdims: bool = False, out: MLArray | None = None
+        self, axis: Axes = None, out: MLArray | None = None, keepdims: bool = False
     ) -> MLArray: ...
 
 
 class _Search(Protocol):
     def __call__(
-        self, axis: int | None = None, *, keepdims: bool = False, out: MLArray | None = None
+        self, axis: int | None = None, out: MLArray | None = None, *, keepdims: bool = False
     ) -> MLArray: ...
 
 
@@ -42,10 +43,9 @@ class _Total(Protocol):
     def __call__(
         self,
         axis: Axes = None,
-        *,
         dtype: DTypeLike | None = None,
-        keepdims: bool = False,
         out: MLArray | None = None,
+        keepdims: bool = False,
     ) -> MLArray: ...
 
 
@@ -53,30 +53,66 @@ class _Spread(Protocol):
     def __call__(
         self,
         axis: Axes = None,
-        *,
         dtype: DTypeLike | None = None,
-        ddof: float = 0,
-        correction: float = 0,
-        keepdims: bool = False,
         out: MLArray | None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        correction: float = 0,
     ) -> MLArray: ...
 
 
-def _reduction(name: str, *, accumulates: bool = False) -> Callable[..., MLArray]:
-    def method(self: Methods, axis: Axes = None, *, out: Any = None, **options: Any) -> Any:
-        if "ddof" in options:
-            if "correction" in options:
-                raise TypeError("ddof and correction mean the same. Pass only one of them.")
-            options["correction"] = options.pop("ddof")
-        if axis is not None:
-            options["axis"] = axis
-        if out is None:
-            return run(self._wrap, name, (self,), options)
-        return run_into(self._wrap, name, (self,), options, 1, out, accumulates=accumulates)
-
+def _named(name: str, method: Callable[..., Any]) -> Callable[..., MLArray]:
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"Return `mlarray.{name}` of this array, over `axis` or over all of it."
     return method
+
+
+def _reduction(name: str) -> Callable[..., MLArray]:
+    def method(
+        self: Methods,
+        axis: Axes = None,
+        out: MLArray | None = None,
+        keepdims: bool = False,
+        *,
+        dtype: None = None,  # CuPy's argmin and argmax pass it
+    ) -> Any:
+        if dtype is not None:
+            raise TypeError(f"{name} takes no dtype. Cast the array or the result with astype.")
+        return reduce(self._wrap, name, self, axis, keepdims, out)
+
+    return _named(name, method)
+
+
+def _total(name: str) -> Callable[..., MLArray]:
+    def method(
+        self: Methods,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: MLArray | None = None,
+        keepdims: bool = False,
+    ) -> Any:
+        return reduce(self._wrap, name, self, axis, keepdims, out, dtype)
+
+    return _named(name, method)
+
+
+def _spread(name: str) -> Callable[..., MLArray]:
+    def method(
+        self: Methods,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: MLArray | None = None,
+        ddof: float | None = None,
+        keepdims: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> Any:
+        if ddof is not None and correction is not None:
+            raise TypeError("ddof and correction mean the same. Pass only one of them.")
+        return reduce(self._wrap, name, self, axis, keepdims, out, dtype, ddof or correction or 0)
+
+    return _named(name, method)
 
 
 class Methods(Operators):
@@ -87,12 +123,12 @@ class Methods(Operators):
     argmax: _Search = _reduction("argmax")
     argmin: _Search = _reduction("argmin")
     max: _Reduction = _reduction("max")
-    mean: _Total = _reduction("mean", accumulates=True)
+    mean: _Total = _total("mean")
     min: _Reduction = _reduction("min")
-    prod: _Total = _reduction("prod", accumulates=True)
-    std: _Spread = _reduction("std")
-    sum: _Total = _reduction("sum", accumulates=True)
-    var: _Spread = _reduction("var")
+    prod: _Total = _total("prod")
+    std: _Spread = _spread("std")
+    sum: _Total = _total("sum")
+    var: _Spread = _spread("var")
 
     def __len__(self) -> int:
         if not (shape := self._view.array.shape):

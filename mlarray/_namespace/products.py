@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
 from mlarray._namespace.delegation import delegated
+from mlarray._operations.reduce import calls
 
 
 @delegated("matmul", operands=2)
@@ -18,6 +19,6 @@ def tensordot(
     """Return the sums of products over the given axes."""
 
 
-@delegated("vecdot", operands=2)
 def vecdot(x1: MLArray, x2: MLArray, /, *, axis: int = -1) -> MLArray:
     """Return the dot products of vectors along an axis, conjugating `x1`."""
+    return calls.vecdot(wrap, x1, x2, axis)

@@ -2,60 +2,60 @@
 
 from numpy.typing import DTypeLike
 
-from mlarray._array.array import MLArray
+from mlarray._array.array import MLArray, wrap
 from mlarray._namespace.delegation import Axes, delegated
+from mlarray._operations.reduce.calls import reduce
 
 
-@delegated("all", truths=1)
 def all(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return whether every element is true."""
+    return reduce(wrap, "all", x, axis, keepdims, out)
 
 
-@delegated("any", truths=1)
 def any(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return whether any element is true."""
+    return reduce(wrap, "any", x, axis, keepdims, out)
 
 
-@delegated("argmax")
 def argmax(
     x: MLArray, /, *, axis: int | None = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the index of the first largest element."""
+    return reduce(wrap, "argmax", x, axis, keepdims, out)
 
 
-@delegated("argmin")
 def argmin(
     x: MLArray, /, *, axis: int | None = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the index of the first smallest element."""
+    return reduce(wrap, "argmin", x, axis, keepdims, out)
 
 
-@delegated("count_nonzero", truths=1)
 def count_nonzero(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return how many elements are not zero."""
+    return reduce(wrap, "count_nonzero", x, axis, keepdims, out)
 
 
-@delegated("max")
 def max(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the largest element."""
+    return reduce(wrap, "max", x, axis, keepdims, out)
 
 
-@delegated("min")
 def min(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, out: MLArray | None = None
 ) -> MLArray:
     """Return the smallest element."""
+    return reduce(wrap, "min", x, axis, keepdims, out)
 
 
-@delegated("mean", accumulates=True)
 def mean(
     x: MLArray,
     /,
@@ -66,9 +66,9 @@ def mean(
     out: MLArray | None = None,
 ) -> MLArray:
     """Return the arithmetic mean."""
+    return reduce(wrap, "mean", x, axis, keepdims, out, dtype)
 
 
-@delegated("prod", accumulates=True)
 def prod(
     x: MLArray,
     /,
@@ -79,9 +79,9 @@ def prod(
     out: MLArray | None = None,
 ) -> MLArray:
     """Return the product."""
+    return reduce(wrap, "prod", x, axis, keepdims, out, dtype)
 
 
-@delegated("sum", accumulates=True)
 def sum(
     x: MLArray,
     /,
@@ -92,9 +92,9 @@ def sum(
     out: MLArray | None = None,
 ) -> MLArray:
     """Return the sum."""
+    return reduce(wrap, "sum", x, axis, keepdims, out, dtype)
 
 
-@delegated("std")
 def std(
     x: MLArray,
     /,
@@ -105,9 +105,9 @@ def std(
     out: MLArray | None = None,
 ) -> MLArray:
     """Return the standard deviation, dividing by the count less `correction`."""
+    return reduce(wrap, "std", x, axis, keepdims, out, None, correction)
 
 
-@delegated("var")
 def var(
     x: MLArray,
     /,
@@ -118,6 +118,7 @@ def var(
     out: MLArray | None = None,
 ) -> MLArray:
     """Return the variance, dividing by the count less `correction`."""
+    return reduce(wrap, "var", x, axis, keepdims, out, None, correction)
 
 
 @delegated("cumulative_prod", accumulates=True)
