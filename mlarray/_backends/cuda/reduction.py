@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import cache, lru_cache
 from importlib import resources
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def plan(fold: Fold, axes: tuple[Axis, ...], x: DType, y: DType) -> tuple[tuple[
 
     wide = _ACCUMULATORS[fold.accumulator.kind]
     finish = fold if row == 1 else Fold(fold.combine, fold.term, wide, wide)
-    fields = [("along", _STEPS), ("others", _STEPS, _OTHER_AXES), ("outputs", "i8")]
+    fields: list[Any] = [("along", _STEPS), ("others", _STEPS, _OTHER_AXES), ("outputs", "i8")]
     fields += [("identity", wide), ("divisor", "f8"), *((name, "u4") for name in _COUNTS)]
     values = (along.length, *along[2:], 1), steps, outputs, _identity(fold.combine, wide)
     counts = width, lanes, lanes_are_adjacent, parts, finish.degree == 2, finish.result.itemsize

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -19,6 +19,8 @@ from mlarray._operations.copying import store
 from mlarray._operations.dispatch import Operands, Wrap, accumulator, run
 from mlarray._operations.reduce.folding import SMALL
 from mlarray._operations.reduce.statistics import Statistics
+
+R = TypeVar("R")
 
 _TOTALS = frozenset({"sum", "prod", "mean"})
 _ROUNDED = frozenset({"sum", "mean", "var", "std"})
@@ -35,12 +37,20 @@ _OF_NUMPY = {
     **{name: getattr(np.ndarray, name) for name in (*_TOTALS, *_ROUNDED, *_ORDERED, "all", "any")},
     "count_nonzero": np.count_nonzero,
 }
+_ADD_UP: Callable[..., Native] = np.add.reduce
 _SHALLOW_TREE = 8192  # elements of which no thread of CuPy's adds more than 16 in a row
 _SHORT_DOT = 1024  # float32 products that BLAS sums within 1e-6, in its many accumulators
 
 
+class _Run(Protocol):
+    def __call__(self, wrap: Callable[[View], R], /, *arguments: Any) -> R: ...
+
+
+_by_library: _Run = run
+
+
 def reduce(
-    wrap: Wrap,
+    wrap: Callable[[View], R],
     name: str,
     x: Any,
     axis: Any = None,
@@ -48,7 +58,7 @@ def reduce(
     out: Any = None,
     dtype: DTypeLike | None = None,
     correction: float = 0,
-) -> Any:
+) -> R:
     """Return the reduction that the Array API calls `name`, in `out` if that is given."""
     if out is not None:
         return _reduce_into(wrap, name, x, axis, keepdims, out, dtype, correction)
@@ -63,12 +73,12 @@ def reduce(
                 result = _OF_NUMPY[name](array, axis=axis, keepdims=keepdims)
                 return wrap(host_view(np.asarray(result)))
             if name in _TOTALS:
-                total = np.add.reduce(array, axis, wide, None, keepdims)
+                total = _ADD_UP(array, axis, wide, None, keepdims)
                 if name == "mean":
                     total /= array.size // total.size
                 return wrap(host_view(np.asarray(total, array.dtype)))
         elif axis is None and not keepdims and (wide is None or _sums_as_tree(view, name)):
-            return run(wrap, name, (x,))
+            return _by_library(wrap, name, (x,))
 
     options = {"axis": axis, "keepdims": keepdims}
     if dtype is not None:
@@ -80,11 +90,11 @@ def reduce(
     to_library = correction < _length(array, axes) and _suits_library(view, name, axes, dtype)
     if not to_library and _is_plannable(view, name, dtype):
         return _planned(wrap, getattr(Statistics, name), [view], axes, keepdims, dtype, correction)
-    return run(wrap, name, (x,), {**options, "correction": correction} if correction else options)
+    return _by_library(wrap, name, (x,), {**options, "correction": correction} if correction else options)
 
 
 def _reduce_into(
-    wrap: Wrap,
+    wrap: Callable[[View], R],
     name: str,
     x: Any,
     axis: Any,
@@ -92,7 +102,7 @@ def _reduce_into(
     out: Any,
     dtype: DTypeLike | None,
     correction: float,
-) -> Any:
+) -> R:
     if not isinstance(out, HasView):
         raise TypeError(f"out must be an MLArray, not {type(out).__name__}. Wrap it first.")
     out._view.check_writable()
@@ -100,7 +110,7 @@ def _reduce_into(
     if dtype is None:
         dtype = dtype_for_out(name, x._view.array.dtype, out._view.array.dtype)
     store(out, reduce(wrap, name, x, axis, keepdims, None, dtype, correction), broadcasts=False)
-    return out
+    return out  # type: ignore[return-value]
 
 
 def dtype_for_out(name: str, values: DType, out: DType) -> DType | None:
@@ -133,7 +143,7 @@ def reduce_without_nan(
     return _planned(wrap, method, [view], axes, keepdims, dtype, correction, True)
 
 
-def vector_norm(wrap: Wrap, x: Any, axis: Any, keepdims: bool, ord: float | None) -> Any:
+def vector_norm(wrap: Callable[[View], R], x: Any, axis: Any, keepdims: bool, ord: float | None) -> R:
     (x,) = _read(wrap, x)
     view, options = x._view, {"axis": axis, "keepdims": keepdims, "ord": ord}
     if not view.array.size:
@@ -141,27 +151,29 @@ def vector_norm(wrap: Wrap, x: Any, axis: Any, keepdims: bool, ord: float | None
     if isinstance(ord, str):
         raise ValueError(f"The order of a vector norm is a number, not {ord!r}.")
     if view.backend.is_host and view.array.size <= SMALL and view.array.dtype == FLOAT64:
-        return run(wrap, "linalg.vector_norm", (x,), options)
+        return _by_library(wrap, "linalg.vector_norm", (x,), options)
     norm = partial(Statistics.norm, order=2 if ord is None else float(ord))
     return _planned(wrap, norm, [view], _axes("norm", axis, view.array.ndim), keepdims)
 
 
-def matrix_norm(wrap: Wrap, x: Any, keepdims: bool, ord: float | str | None) -> Any:
+def matrix_norm(wrap: Callable[[View], R], x: Any, keepdims: bool, ord: float | str | None) -> R:
     (x,) = _read(wrap, x)
     array = x._view.array
     if array.ndim < 2 or not array.size or ord not in ("fro", None, 1, -1, math.inf, -math.inf):
-        return run(wrap, "linalg.matrix_norm", (x,), {"keepdims": keepdims, "ord": ord})
+        return _by_library(wrap, "linalg.matrix_norm", (x,), {"keepdims": keepdims, "ord": ord})
     if ord is None or isinstance(ord, str):
         return vector_norm(wrap, x, (-2, -1), keepdims, 2)
     sums = vector_norm(wrap, x, -1 if math.isinf(ord) else -2, True, 1)
     return reduce(wrap, "max" if ord > 0 else "min", sums, (-2, -1), keepdims)
 
 
-def vecdot(wrap: Wrap, x1: Any, x2: Any, axis: int = -1) -> Any:
+def vecdot(wrap: Callable[[View], R], x1: Any, x2: Any, axis: int = -1) -> R:
     operands = _read(wrap, x1, x2)
     views = [operand._view for operand in operands]
+    if not (views[0].array.ndim and views[1].array.ndim):
+        raise ValueError("vecdot takes vectors, but an operand is 0-d. Multiply by it instead.")
     if not _dot_is_worth_planning(views, axis):
-        return run(wrap, "vecdot", operands, {"axis": axis}, 2)
+        return _by_library(wrap, "vecdot", operands, {"axis": axis}, 2)
     # As in NumPy, `axis` counts in each operand, and the axes that are left broadcast.
     ndim = max(view.array.ndim for view in views)
     lined_up = [view.follow(_with_axis_last, axis, ndim) for view in views]
@@ -169,12 +181,12 @@ def vecdot(wrap: Wrap, x1: Any, x2: Any, axis: int = -1) -> Any:
     if shapes[0][-1] != shapes[1][-1]:
         raise ValueError(f"Vectors of lengths {shapes[0][-1]} and {shapes[1][-1]} have no product.")
     np.broadcast_shapes(*shapes)  # raises ValueError
-    return dot(wrap, *lined_up, (ndim - 1,), False, None)
+    return dot(wrap, lined_up[0], lined_up[1], (ndim - 1,), False, None)
 
 
-def dot(wrap: Wrap, x: View, y: View, axes: Shape, keepdims: bool, dtype: DType | None) -> Any:
+def dot(wrap: Callable[[View], R], x: View, y: View, axes: Shape, keepdims: bool, dtype: DType | None) -> R:
     """Return the sums of ``conj(x) * y``, for operands with elements and equally many axes."""
-    return _planned(wrap, partial(Statistics.dot, y=y.array), [x, y], axes, keepdims, dtype)
+    return _planned(wrap, lambda over: over.dot(y.array), [x, y], axes, keepdims, dtype)
 
 
 def _with_axis_last(array: Native, axis: int, ndim: int) -> Native:
@@ -183,7 +195,7 @@ def _with_axis_last(array: Native, axis: int, ndim: int) -> Native:
 
 def _dot_is_worth_planning(views: list[View], axis: int) -> bool:
     x, y = (view.array for view in views)
-    if not (x.size and y.size and x.ndim and y.ndim):
+    if not (x.size and y.size):
         return False
     dtype, backend = np.result_type(x.dtype, y.dtype), views[0].backend
     if dtype.kind == "b" or dtype not in backend.dtypes:
@@ -260,7 +272,7 @@ def _is_plannable(view: View, name: str, dtype: DType | None) -> bool:
 
 
 def _planned(
-    wrap: Wrap,
+    wrap: Callable[[View], R],
     statistic: Callable[[Statistics], Native],
     views: list[View],
     axes: Shape,
@@ -268,7 +280,7 @@ def _planned(
     dtype: DType | None = None,
     correction: float = 0,
     skips_nan: bool = False,
-) -> Any:
+) -> R:
     x, backend = views[0].array, views[0].backend
     with on_device(backend, *views) as stream:
         over = (x, axes) if x.ndim else (x.reshape(1), (0,))
@@ -279,8 +291,8 @@ def _planned(
 
 
 def _of_nothing(
-    wrap: Wrap, view: View, name: str, options: dict[str, Any], correction: float = 0
-) -> Any:
+    wrap: Callable[[View], R], view: View, name: str, options: dict[str, Any], correction: float = 0
+) -> R:
     """Let NumPy reduce an empty array, so that its values and errors hold on every device."""
     function, array = operator.attrgetter(name)(np), view.array
     if correction:

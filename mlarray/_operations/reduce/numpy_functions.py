@@ -3,7 +3,6 @@
 Each returns NotImplemented, having done nothing, for a call that is left to the library.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -135,8 +134,7 @@ def _vector_norm(
 
 
 def _matrix_norm(wrap: Wrap, x: HasView, keepdims: bool = False, ord: Any = "fro") -> Any:
-    is_reduction = ord in ("fro", 1, -1, math.inf, -math.inf)  # the others need singular values
-    return calls.matrix_norm(wrap, x, keepdims, ord) if is_reduction else NotImplemented
+    return calls.matrix_norm(wrap, x, keepdims, ord)
 
 
 def _vecdot(
