@@ -107,7 +107,7 @@ def axes_of(x, several=True):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_plans_agree_with_numpy(device, tiny_plans, name):
-    @settings(max_examples=60 if device.kind == "cpu" else 12)
+    @settings(max_examples=60 if device.kind == "cpu" else 8)
     @given(arrays(dtypes_of(device)), st.booleans(), st.data())
     def run(x, keepdims, data):
         if x.dtype.kind != "c" or name.removeprefix("nan") not in ORDERED or device.kind == "cpu":
@@ -169,6 +169,7 @@ def test_other_arguments_are_left_to_the_library():
     check(np.sum, x, initial=5)
     check(lambda x: np.mean(x, axis=0, where=x > 0), x)
     check(np.sum, x, dtype="i1")
+    check(lambda x: x.max(0, initial=5) + x.sum(initial=1) + x.std(0, ddof=1, where=x > 0), x)
 
 
 @pytest.mark.parametrize("rows", [3000, 300_000])

@@ -76,9 +76,12 @@ def _reduction(name: str) -> Callable[..., MLArray]:
         keepdims: bool = False,
         *,
         dtype: None = None,  # CuPy's argmin and argmax pass it
+        **others: Any,
     ) -> Any:
         if dtype is not None:
             raise TypeError(f"{name} takes no dtype. Cast the array or the result with astype.")
+        if others:  # where= and initial= are NumPy's, and go the way of its functions
+            return getattr(np, name)(self, axis, out, keepdims=keepdims, **others)
         return reduce(self._wrap, name, self, axis, keepdims, out)
 
     return _named(name, method)
@@ -91,7 +94,10 @@ def _total(name: str) -> Callable[..., MLArray]:
         dtype: DTypeLike | None = None,
         out: MLArray | None = None,
         keepdims: bool = False,
+        **others: Any,
     ) -> Any:
+        if others:
+            return getattr(np, name)(self, axis, dtype, out, keepdims, **others)
         return reduce(self._wrap, name, self, axis, keepdims, out, dtype)
 
     return _named(name, method)
@@ -107,10 +113,14 @@ def _spread(name: str) -> Callable[..., MLArray]:
         keepdims: bool = False,
         *,
         correction: float | None = None,
+        **others: Any,
     ) -> Any:
         if ddof is not None and correction is not None:
             raise TypeError("ddof and correction mean the same. Pass only one of them.")
-        return reduce(self._wrap, name, self, axis, keepdims, out, dtype, ddof or correction or 0)
+        ddof = ddof or correction or 0
+        if others:
+            return getattr(np, name)(self, axis, dtype, out, ddof, keepdims, **others)
+        return reduce(self._wrap, name, self, axis, keepdims, out, dtype, ddof)
 
     return _named(name, method)
 

@@ -90,7 +90,9 @@ def reduce(
     to_library = correction < _length(array, axes) and _suits_library(view, name, axes, dtype)
     if not to_library and _is_plannable(view, name, dtype):
         return _planned(wrap, getattr(Statistics, name), [view], axes, keepdims, dtype, correction)
-    return _by_library(wrap, name, (x,), {**options, "correction": correction} if correction else options)
+    return _by_library(
+        wrap, name, (x,), {**options, "correction": correction} if correction else options
+    )
 
 
 def _reduce_into(
@@ -143,7 +145,9 @@ def reduce_without_nan(
     return _planned(wrap, method, [view], axes, keepdims, dtype, correction, True)
 
 
-def vector_norm(wrap: Callable[[View], R], x: Any, axis: Any, keepdims: bool, ord: float | None) -> R:
+def vector_norm(
+    wrap: Callable[[View], R], x: Any, axis: Any, keepdims: bool, ord: float | None
+) -> R:
     (x,) = _read(wrap, x)
     view, options = x._view, {"axis": axis, "keepdims": keepdims, "ord": ord}
     if not view.array.size:
@@ -184,7 +188,9 @@ def vecdot(wrap: Callable[[View], R], x1: Any, x2: Any, axis: int = -1) -> R:
     return dot(wrap, lined_up[0], lined_up[1], (ndim - 1,), False, None)
 
 
-def dot(wrap: Callable[[View], R], x: View, y: View, axes: Shape, keepdims: bool, dtype: DType | None) -> R:
+def dot(
+    wrap: Callable[[View], R], x: View, y: View, axes: Shape, keepdims: bool, dtype: DType | None
+) -> R:
     """Return the sums of ``conj(x) * y``, for operands with elements and equally many axes."""
     return _planned(wrap, lambda over: over.dot(y.array), [x, y], axes, keepdims, dtype)
 

@@ -173,8 +173,8 @@ def _fold_lanes(
     result = total(total(terms_of(backend, fold, *mains), (axis,)).squeeze(axis), axes)
     if not rests[0].size:
         return result
-    both = backend.library.concatenate([result, total(terms_of(backend, fold, *rests), axes)], axis)
-    return total(both, (axis,))
+    rest = total(terms_of(backend, fold, *rests), axes)
+    return total(backend.library.concatenate([result, rest], axis=axis), (axis,))
 
 
 def _lanes(backend: Backend, shape: Shape, axis: int) -> int:

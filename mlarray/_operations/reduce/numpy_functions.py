@@ -26,8 +26,12 @@ _PARAMETERS = {
     **dict.fromkeys(["min", "max", "argmin", "argmax"], _PLAIN),
 }
 _UFUNCS = {
-    "add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max",
-    "logical_and": "all", "logical_or": "any",
+    "add": "sum",
+    "multiply": "prod",
+    "minimum": "min",
+    "maximum": "max",
+    "logical_and": "all",
+    "logical_or": "any",
 }
 
 
