@@ -1,6 +1,7 @@
 """Handing arrays to kernels: `ml.native`, `ptr`, and CuPy's own functions."""
 
 import gc
+import inspect
 import sys
 from types import SimpleNamespace
 
@@ -150,3 +151,15 @@ def test_cupys_conversions_and_ufuncs(cupy):
     assert cupy.add(x, x).tolist() == (cupy.ones(32) + x).tolist() == [2] * 32
     cupy.negative(x, out=out)
     assert out.tolist() == [-1] * 32
+
+
+@pytest.mark.parametrize(
+    "name", ["sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin"]
+)
+def test_cupys_reductions(cupy, name):
+    values = np.array([[1.0, 5, 2], [4, 3, 6]])
+    function = inspect.unwrap(getattr(cupy, name))  # CuPy's own, even on the stand-in
+    for options in ({}, {"axis": 1}, {"axis": 0, "keepdims": True}):
+        result = function(ml.asarray(values), **options)
+        expected = getattr(np, name)(values, **options)
+        np.testing.assert_allclose(np.asarray(result), expected, strict=True)
