@@ -30,11 +30,14 @@ def sycl():
 
 def cuda():
     """CUDA, beside CuPy, torch and the limits of the hardware"""
+    import gpu_estimators
     import gpu_moving
+    import gpu_selecting
 
     with ml.using_device("cuda:0"):
-        for part in gpu_moving.PARTS:
-            yield from part()
+        for module in (gpu_moving, gpu_selecting, gpu_estimators):
+            for part in module.PARTS:
+                yield from part()
 
 
 SUITES = [sycl, cuda]

@@ -1,6 +1,7 @@
 """Time mlarray beside its peers, print Markdown tables, and draw one chart."""
 
 import argparse
+import os
 import statistics
 from importlib import import_module
 
@@ -54,6 +55,7 @@ def draw(results, path):
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("SCIPY_ARRAY_API", "1")  # for scikit-learn on a device
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help="such as conversion, or devices.sycl")
     parser.add_argument("--chart", help="where to save it; benchmarks.png for a full run")

@@ -260,7 +260,7 @@ def test_torchs_stream_stays_ordered_with_ours(cupy, monkeypatch):
         from_dlpack=cupy.from_dlpack,
     )
     monkeypatch.setattr(adapter, "imported", lambda name: torch)
-    monkeypatch.setattr(adapter, "_current_stream_of", adapter._current_stream_of.__wrapped__)
+    monkeypatch.setattr(adapter, "current_stream_of", adapter.current_stream_of.__wrapped__)
     x = ml.zeros(SIZE, dtype="f4")
     theirs.write_slowly(BY_KIND["torch"].write(x._view, None), 1)
     assert x.sum().item() == SIZE

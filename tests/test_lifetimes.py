@@ -193,7 +193,7 @@ def torch(cupy, monkeypatch):
     fake.cuda = SimpleNamespace(is_available=lambda: True)
     monkeypatch.setattr(torch_library, "imported", lambda name: fake)
     monkeypatch.setattr(
-        torch_library, "_current_stream_of", torch_library._current_stream_of.__wrapped__
+        torch_library, "current_stream_of", torch_library.current_stream_of.__wrapped__
     )
     return SimpleNamespace(
         tensor=Tensor, stream=stream, total=lambda tensor, other: other.total(tensor.array)

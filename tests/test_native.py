@@ -103,7 +103,7 @@ def test_orders_the_stream_of_the_launch(cupy, launcher, finishes_first, monkeyp
         torch = SimpleNamespace(cuda=cuda, Tensor=type("Tensor", (), {}))
         monkeypatch.setitem(sys.modules, "torch", torch)
         monkeypatch.setattr(
-            "mlarray._namespace.native._current_stream_of", lambda _: lambda: launching.stream
+            "mlarray._namespace.native.current_stream_of", lambda _: lambda: launching.stream
         )
     x, out, producer = written_on_another_stream()
     with current.current(), ml.native(x, writes=[out]) as arrays:

@@ -41,7 +41,17 @@ def test_documentation_examples(page):
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text()
     assert ".. automodule:: mlarray\n" in reference
-    for module in ("linalg", "fft", "random", "profiling", "dask", "stencil", "testing"):
+    for module in (
+        "linalg",
+        "fft",
+        "random",
+        "special",
+        "sklearn",
+        "profiling",
+        "dask",
+        "stencil",
+        "testing",
+    ):
         assert f".. automodule:: mlarray.{module}\n" in reference
         assert all(hasattr(getattr(ml, module), name) for name in getattr(ml, module).__all__)
 

@@ -99,7 +99,8 @@ class Device:
 
 DeviceLike: TypeAlias = Device | str
 
-_chosen: ContextVar[Backend | None] = ContextVar("mlarray_device", default=None)
+chosen_backend: ContextVar[Backend | None] = ContextVar("mlarray_device", default=None)
+"""The default that `using_device`, or a reflected call, has set."""
 
 
 def _registry() -> Any:
@@ -126,7 +127,7 @@ def backend_at(kind: str, index: int) -> Backend:
 
 
 def default_backend() -> Backend:
-    return _chosen.get() or _fixed_default() or backend_of("cuda")
+    return chosen_backend.get() or _fixed_default() or backend_of("cuda")
 
 
 @cache
@@ -171,11 +172,11 @@ def using_device(device: DeviceLike) -> Iterator[Device]:
     Device('cpu')
     """
     backend = backend_of(device)
-    token = _chosen.set(backend)
+    token = chosen_backend.set(backend)
     try:
         yield backend.device
     finally:
-        _chosen.reset(token)
+        chosen_backend.reset(token)
 
 
 def per_device(factory: Callable[[], T]) -> Callable[..., T]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlarray._array.array import MLArray
-from mlarray._core.device import DeviceLike, _chosen, default_backend
+from mlarray._core.device import DeviceLike, chosen_backend, default_backend
 from mlarray._core.dtypes import DTypeRequest
 from mlarray._estimator import conventions, features
 from mlarray._estimator.checking import check_array
@@ -219,7 +219,7 @@ def validate_data(
         if labels and y is not _ABSENT:
             record(estimator, "classes_", classes)
     if backend is not default_backend() and (calls := state.get()[0]) and calls[-1][0] is estimator:
-        _chosen.set(backend)  # which the reflected call undoes
+        chosen_backend.set(backend)  # which the reflected call undoes
     return results
 
 

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any
 
 from mlarray._backends.base import Backend
-from mlarray._core.device import _chosen
+from mlarray._core.device import chosen_backend
 from mlarray._estimator.context import Call, state
 
 
@@ -21,14 +21,14 @@ class _Step:
         self._own_device: Backend | None = None
 
     def __enter__(self) -> None:
-        self._callers_device = _chosen.get()
+        self._callers_device = chosen_backend.get()
         self._token = state.set(((*state.get()[0], self._call), None))
-        _chosen.set(self._own_device or self._callers_device)
+        chosen_backend.set(self._own_device or self._callers_device)
 
     def __exit__(self, *exception: object) -> None:
-        if _chosen.get() is not (self._own_device or self._callers_device):
-            self._own_device = _chosen.get()
-        _chosen.set(self._callers_device)
+        if chosen_backend.get() is not (self._own_device or self._callers_device):
+            self._own_device = chosen_backend.get()
+        chosen_backend.set(self._callers_device)
         state.reset(self._token)
 
 
@@ -42,14 +42,14 @@ def enclose(
 
     def call(*args: Any, **kwargs: Any) -> Any:
         # `_Step`, written out: this is the path of every prediction.
-        device = _chosen.get()
+        device = chosen_backend.get()
         token = state.set(((*state.get()[0], (args[0] if is_method else None, args, kwargs)), None))
         try:
             result = function(*args, **kwargs)
         finally:
             state.reset(token)
-            if _chosen.get() is not device:
-                _chosen.set(device)
+            if chosen_backend.get() is not device:
+                chosen_backend.set(device)
         return finish(result, args, kwargs)
 
     async def await_call(*args: Any, **kwargs: Any) -> Any:

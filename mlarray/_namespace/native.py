@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from mlarray._array.buffer import Buffer
 from mlarray._backends.base import AsyncBackend, Native, Stream
 from mlarray._core.device import default_backend, using_device
-from mlarray._interop.arrays.torch import _current_stream_of
+from mlarray._interop.arrays.torch import current_stream_of
 from mlarray._interop.protocols.interfaces import lend
 from mlarray._memory.view import View, on_device
 from mlarray._operations.copying import borrow
@@ -88,7 +88,7 @@ def _launching_streams(backend: AsyncBackend) -> Iterator[Stream]:
     if "numba.cuda" in sys.modules:
         yield backend.default_stream
     if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-        yield _current_stream_of(backend)()
+        yield current_stream_of(backend)()
 
 
 def _order(backend: AsyncBackend, first: Stream, then: Stream) -> None:

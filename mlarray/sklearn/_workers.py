@@ -3,7 +3,7 @@
 import threading
 from weakref import WeakKeyDictionary
 
-from mlarray._core.device import Device, _chosen
+from mlarray._core.device import Device, chosen_backend
 
 _last_cloned: WeakKeyDictionary[object, tuple[int, Device]] = WeakKeyDictionary()
 """For an estimator that was last cloned inside such a block: by which thread, and its device."""
@@ -11,7 +11,7 @@ _last_cloned: WeakKeyDictionary[object, tuple[int, Device]] = WeakKeyDictionary(
 
 def chosen_device() -> Device | None:
     """Return the device of the innermost `using_device` block, if there is one."""
-    backend = _chosen.get()
+    backend = chosen_backend.get()
     return None if backend is None else backend.device
 
 

@@ -80,7 +80,7 @@ class Torch(Library):
         torch = imported("torch")
         if not (backend := view.backend).is_host:
             with on_device(backend, view):  # whose end makes torch's stream wait for ours
-                view.follow_stream(_current_stream_of(backend))
+                view.follow_stream(current_stream_of(backend))
                 capsule = dlpack.device_capsule(view, _NO_STREAM)
             return torch.from_dlpack(capsule)
         array = with_plain_booleans(view).array
@@ -97,7 +97,7 @@ def _read_plain(tensor: Any, owner: object) -> View:
     if tensor.is_cpu:
         return host_view(tensor.numpy(), owner)
     backend = asynchronous(backend_at("cuda", tensor.get_device()))
-    current_stream, dtype = _current_stream_of(backend), _dtypes().get(tensor.dtype)
+    current_stream, dtype = current_stream_of(backend), _dtypes().get(tensor.dtype)
     if dtype is None or type(tensor) is not imported("torch").Tensor:  # its fields may mislead
         view = dlpack.read(tensor)
     else:  # a capsule would take four times as long
@@ -115,7 +115,7 @@ def _dtypes() -> dict[Any, DType]:
 
 
 @cache
-def _current_stream_of(backend: AsyncBackend) -> Callable[[], Stream]:
+def current_stream_of(backend: AsyncBackend) -> Callable[[], Stream]:
     """Return a function that finds torch's current stream on a device."""
     torch, index = imported("torch"), backend.device.index
 
