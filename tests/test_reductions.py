@@ -141,7 +141,7 @@ def test_dot_products_agree_with_numpy(device, tiny_plans):
     run()
 
 
-@pytest.mark.parametrize("order", [None, "fro", 1, -1, np.inf, -np.inf, "nuc"])
+@pytest.mark.parametrize("order", [None, "fro", 1, -1, np.inf, -np.inf])
 def test_matrix_norms_agree_with_numpy(device, tiny_plans, order):
     x = ml.MLArray(sample((2, 70, 3), "f8"))
     check(np.linalg.matrix_norm, x, ord=order, keepdims=True)
@@ -167,6 +167,7 @@ def test_numpys_other_spellings(device, tiny_plans):
 def test_other_arguments_are_left_to_the_library():
     x = ml.MLArray(sample((70, 3), "f8"))
     check(np.sum, x, initial=5)
+    check(np.linalg.norm, x, ord="nuc")
     check(lambda x: np.mean(x, axis=0, where=x > 0), x)
     check(np.sum, x, dtype="i1")
     check(lambda x: x.max(0, initial=5) + x.sum(initial=1) + x.std(0, ddof=1, where=x > 0), x)
@@ -208,6 +209,15 @@ def test_slices_without_values(device):
     for ddof in 1, 2, 3:
         check(np.nanstd, x, axis=0, ddof=ddof)
         check(np.var, x.astype("f8"), axis=0, ddof=ddof)
+
+
+@pytest.mark.parametrize("rows", [20, 20_000])
+def test_nan_in_a_reversed_matrix(device, rows):
+    values = sample((rows, 3), "f4", specials=[np.nan] * 3)
+    x = ml.MLArray(values)[::-1, ::-1]
+    for function in np.argmax, np.nanargmax, np.nanmax, np.nanmean, np.nanstd:
+        check(function, x)
+        check(function, x, axis=0)
 
 
 def test_the_host_warns_as_numpy_does():

@@ -7,12 +7,12 @@ from mlarray._namespace.delegation import delegated
 from mlarray._operations.reduce import calls
 
 
-@delegated("matmul", operands=2)
+@delegated("matmul")
 def matmul(x1: MLArray, x2: MLArray, /, *, out: MLArray | None = None) -> MLArray:
     """Return ``x1 @ x2``."""
 
 
-@delegated("tensordot", operands=2)
+@delegated("tensordot")
 def tensordot(
     x1: MLArray, x2: MLArray, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> MLArray:

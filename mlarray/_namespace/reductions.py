@@ -121,7 +121,7 @@ def var(
     return reduce(wrap, "var", x, axis, keepdims, out, None, correction)
 
 
-@delegated("cumulative_prod", accumulates=True)
+@delegated("cumulative_prod")
 def cumulative_prod(
     x: MLArray,
     /,
@@ -134,7 +134,7 @@ def cumulative_prod(
     """Return the running product along an axis."""
 
 
-@delegated("cumulative_sum", accumulates=True)
+@delegated("cumulative_sum")
 def cumulative_sum(
     x: MLArray,
     /,

@@ -77,8 +77,11 @@ def reduce(
                 if name == "mean":
                     total /= array.size // total.size
                 return wrap(host_view(np.asarray(total, array.dtype)))
-        elif axis is None and not keepdims and (wide is None or _sums_as_tree(view, name)):
-            return _by_library(wrap, name, (x,))
+        elif name not in _SEARCHES or array.dtype.kind != "f":
+            if axis is None and not keepdims and (wide is None or _sums_as_tree(view, name)):
+                return _by_library(wrap, name, (x,))
+            if wide is None and type(axis) is int and -array.ndim <= axis < array.ndim:
+                return _by_library(wrap, name, (x,), {"axis": axis, "keepdims": keepdims})
 
     options = {"axis": axis, "keepdims": keepdims}
     if dtype is not None:
@@ -254,6 +257,8 @@ def _suits_library(view: View, name: str, axes: Shape, dtype: DType | None) -> b
     array, backend = view.array, view.backend
     if name in _ROUNDED and (array.dtype in _NARROW or dtype in _NARROW):
         return False
+    if name in _SEARCHES and array.dtype.kind == "f" and not backend.is_host:
+        return False  # of several NaN, CuPy gives any
     if array.size <= SMALL:
         return True
     is_whole = len(axes) == array.ndim

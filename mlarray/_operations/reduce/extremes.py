@@ -12,6 +12,7 @@ from mlarray._core.dtypes import DType
 from mlarray._core.layout import Region, Shape, axes_by_stride
 from mlarray._operations.reduce import tiling
 from mlarray._operations.reduce.folding import SMALL, by_kernel
+from mlarray._operations.table.lookup import lookup
 
 INDEX: DType = np.dtype(np.intp)
 
@@ -28,12 +29,11 @@ def position(backend: Backend, x: Native, axes: Shape, largest: bool, skips_nan:
         first = Fold("minimum", "position", INDEX, INDEX)
         if (found := by_kernel(backend, first, axes, x, extremes)) is not None:
             return found
-    return _search(x, axis, largest)
+    return lookup(backend, "argmax" if largest else "argmin")(x, axis=axis, keepdims=True)
 
 
 def _nan_last(backend: Backend, x: Native, largest: bool) -> Native:
-    xp = backend.library
-    return xp.where(xp.isnan(x), -math.inf if largest else math.inf, x)
+    return lookup(backend, "where")(backend.library.isnan(x), -math.inf if largest else math.inf, x)
 
 
 def _search(x: Native, axis: int | None, largest: bool) -> Native:

@@ -16,6 +16,7 @@ from mlarray._core.dtypes import DType
 from mlarray._core.layout import Shape
 from mlarray._operations.reduce.extremes import INDEX, position
 from mlarray._operations.reduce.folding import run_fold
+from mlarray._operations.table.lookup import lookup
 
 _BOOL = np.dtype(bool)
 _WIDEST = {"b": "i8", "i": "i8", "u": "u8", "f": "f8", "c": "c16"}
@@ -141,7 +142,7 @@ class Statistics(NamedTuple):
             return self._fold(fold, means)
         xp = backend.library
         squares = self._fold(Fold("add", "deviation", wide, wide, skips_nan=True), means)
-        variances = squares / xp.where(freedom > 0, freedom, math.nan)
+        variances = squares / lookup(backend, "where")(freedom > 0, freedom, math.nan)
         return (xp.sqrt(variances) if degree == 2 else variances).astype(result, copy=False)
 
     def _extreme(self, combine: Combine) -> Native:

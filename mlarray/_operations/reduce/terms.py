@@ -9,6 +9,7 @@ from mlarray._backends.base import Backend, Native
 from mlarray._backends.reduce_kernels import Combine, Fold
 from mlarray._core.dtypes import DType
 from mlarray._core.layout import Shape
+from mlarray._operations.table.lookup import lookup
 
 _REDUCERS = {"add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max"}
 
@@ -29,7 +30,9 @@ def terms_of(backend: Backend, fold: Fold, x: Native, y: Native = None) -> Nativ
         case _:
             terms = _magnitudes(backend, x.astype(np.result_type(x.dtype, wide)), fold.degree)
     return (
-        xp.where(xp.isnan(x), int(fold.combine == "multiply"), terms) if fold.skips_nan else terms
+        lookup(backend, "where")(xp.isnan(x), int(fold.combine == "multiply"), terms)
+        if fold.skips_nan
+        else terms
     )
 
 
@@ -56,9 +59,9 @@ def combined(
         return getattr(xp, combine).reduce(terms, axes, dtype, None, True)
     if combine in ("fmin", "fmax"):  # the libraries' nanmin waits, in order to warn
         missing, is_min = xp.isnan(terms), combine == "fmin"
-        filled = xp.where(missing, math.inf if is_min else -math.inf, terms)
+        filled = lookup(backend, "where")(missing, math.inf if is_min else -math.inf, terms)
         extremes = (xp.min if is_min else xp.max)(filled, axis=axes, keepdims=True)
-        return xp.where(missing.all(axis=axes, keepdims=True), math.nan, extremes)
+        return lookup(backend, "where")(missing.all(axis=axes, keepdims=True), math.nan, extremes)
     options: dict[str, Any] = {"dtype": dtype} if combine in ("add", "multiply") else {}
     return getattr(xp, _REDUCERS[combine])(terms, axis=axes, keepdims=True, **options)
 
