@@ -16,7 +16,7 @@ from mlarray._backends.cuda import reduction
 from mlarray._backends.reduce_kernels import Axis, Fold
 from mlarray._core.device import backend_of
 from mlarray._core.dtypes import ALL, FLOAT32, FLOAT64
-from mlarray._operations.reduce import calls, extremes, folding, tiling
+from mlarray._operations.reduce import calls, extremes, folding, statistics, tiling
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -39,13 +39,14 @@ def tiny_plans(monkeypatch):
     for module, constants in {
         calls: {"SMALL": 0, "_SHORT_DOT": 0},
         extremes: {"SMALL": 0},
+        statistics: {"SMALL": 0},
         folding: {"SMALL": 0, "_HOST_LANES": 16, "_DEVICE_LANES": 16, "_LEAST_STEPS": 2},
         tiling: {"_READ_IN_PLACE": (200, 200), "_COPIED": (90, 90), "_ON_DEVICE": 700},
     }.items():
         for name, value in constants.items():
             monkeypatch.setattr(module, name, value)
     monkeypatch.setattr(folding, "_LEAST_RUN_LANES", 2)
-    monkeypatch.setattr(tiling, "_LEAST_DEPTH", 4)
+    monkeypatch.setattr(tiling, "LEAST_DEPTH", 4)
 
 
 def sample(shape, dtype, seed=0, specials=()):
@@ -259,6 +260,14 @@ def test_threads_change_no_bit_and_need_little_memory(monkeypatch, order):
             assert peak < values.nbytes / 2
             results.append(result)
         assert_same(*results)
+
+
+@pytest.mark.parametrize("function", [np.sum, np.std, np.nanmean])
+def test_short_rows_need_little_more_than_their_result(function):
+    x = ml.MLArray(sample((2_000_000, 2), "f4"))
+    result, peak = peak_bytes(partial(function, x, axis=1))
+    assert peak - result.nbytes < x.nbytes / 2
+    assert_same(result[-100:], function(np.asarray(x[-100:]), axis=1))
 
 
 def test_the_portable_plan_starts_with_many_outputs(device, monkeypatch):

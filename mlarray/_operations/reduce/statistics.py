@@ -6,6 +6,7 @@ a device does not, since it would have to wait.
 
 import math
 import warnings
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ import numpy as np
 from mlarray._backends.base import Backend, Native
 from mlarray._backends.reduce_kernels import Combine, Fold
 from mlarray._core.dtypes import DType
-from mlarray._core.layout import Shape
+from mlarray._core.layout import Region, Shape, axes_by_stride, dense_strides
+from mlarray._operations.reduce import tiling
 from mlarray._operations.reduce.extremes import INDEX, position
-from mlarray._operations.reduce.folding import run_fold
+from mlarray._operations.reduce.folding import SMALL, run_fold
 from mlarray._operations.table.lookup import lookup
 
 _BOOL = np.dtype(bool)
@@ -56,16 +58,15 @@ class Statistics(NamedTuple):
 
     def mean(self) -> Native:
         result = self.dtype or inexact(self.backend, self.x.dtype)
-        counts = self._counts()
-        if self.skips_nan and self.backend.is_host and not counts.all():
-            _warn("Mean of empty slice")
-        return self._mean(result, counts)
+        if self.skips_nan:
+            return self._in_parts(lambda part: part._mean_of_present(result), result)
+        return self._mean(result, self._length())
 
     def var(self) -> Native:
-        return self._spread(1)
+        return self._in_parts(lambda part: part._spread(1), self._real_dtype())
 
     def std(self) -> Native:
-        return self._spread(2)
+        return self._in_parts(lambda part: part._spread(2), self._real_dtype())
 
     def min(self) -> Native:
         return self._extreme("fmin" if self.skips_nan else "minimum")
@@ -114,10 +115,37 @@ class Statistics(NamedTuple):
         wide = widest(self.backend, result.kind)
         return self._fold(Fold(combine, "value", wide, result, self.skips_nan))
 
+    def _in_parts(self, statistic: Callable[["Statistics"], Native], dtype: DType) -> Native:
+        """Take a statistic of several folds; on the host tile by tile, if its steps are large."""
+        backend, x = self.backend, self.x
+        if not backend.is_host or x.size <= SMALL or self._length() > tiling.LEAST_DEPTH:
+            return statistic(self)
+        order = axes_by_stride(x.strides)
+        tiles = tiling.cut(backend, x.shape, order, self.axes, copies=True)
+        strides = dense_strides(tiles.totals_shape, dtype.itemsize, order)
+        result = backend.empty(tiles.totals_shape, dtype, strides, "device")
+
+        def work(share: Iterator[tuple[Region, Region]]) -> bool:
+            for region, place in share:
+                result[place] = statistic(self._replace(x=x[region]))
+            return True
+
+        tiling.share(backend, work, tiles, x.nbytes)
+        return result
+
+    def _length(self) -> int:
+        return math.prod([self.x.shape[axis] for axis in self.axes])
+
+    def _mean_of_present(self, result: DType) -> Native:
+        counts = self._counts()
+        if self.backend.is_host and not counts.all():
+            _warn("Mean of empty slice")
+        return self._mean(result, counts)
+
     def _counts(self) -> Native:
         """Return how many values count: one number, or if NaN is skipped an array."""
         if not self.skips_nan:
-            return math.prod([self.x.shape[axis] for axis in self.axes])
+            return self._length()
         wide = widest(self.backend, "f")
         return self._fold(Fold("add", "present", wide, wide))
 

@@ -14,7 +14,7 @@ _COPIED = 1 << 15, 200_000  # its float64 copy stays in the second cache
 _TILES = 16
 _COPIES_PER_THREAD = 8  # so that the threads' scratch is a small part of the input
 _ON_DEVICE = 1 << 24
-_LEAST_DEPTH = 64  # terms in each of a tile's totals, so that those take little memory
+LEAST_DEPTH = 64  # terms in each of a tile's totals, so that those take little memory
 
 
 class Tiles(NamedTuple):
@@ -29,7 +29,7 @@ def cut(backend: Backend, shape: Shape, order: Sequence[int], axes: Shape, copie
     least, most = _COPIED if copies else _READ_IN_PLACE
     size = min(max(math.prod(shape) // _TILES, least), most) if backend.is_host else _ON_DEVICE
     fastest_first = list(reversed(order))
-    tile = grow_tile([1] * len(shape), shape, [a for a in fastest_first if a in axes], _LEAST_DEPTH)
+    tile = grow_tile([1] * len(shape), shape, [a for a in fastest_first if a in axes], LEAST_DEPTH)
     grow_tile(tile, shape, fastest_first, size)
     totals_shape = list(shape)
     for axis in axes:
