@@ -107,6 +107,30 @@ def private_copies(step: Step, *arguments: Any, **options: Any) -> Any:
     return step.call(*[x.copy(order="C") if step.is_array(x) else x for x in arguments], **options)
 
 
+def first_nan(step: Step, a: Native, axis: int | None = None, **options: Any) -> Native:
+    """Of several NaN, dpnp finds any."""
+    found = step.call(a, axis=axis, **options)
+    if a.dtype.kind not in "fc":
+        return found
+    missing = step.xp.isnan(a)
+    first = missing.argmax(axis=axis, **options)
+    return step.xp.where(missing.any(axis=axis, **options), first, found)
+
+
+def some_number(step: Step, a: Native, axis: int | None = None, **options: Any) -> Native:
+    """CuPy answers -1 where there is nothing but NaN."""
+    found = step.call(a, axis=axis, **options)
+    if (found < 0).any():
+        raise ValueError("All-NaN slice encountered")
+    return found
+
+
+def boolean_product(step: Step, x: Native, y: Native, **options: Any) -> Native:
+    """CuPy's conjugate of booleans is int8."""
+    result = step.call(x, y, **options)
+    return result != 0 if x.dtype == y.dtype == bool else result
+
+
 def accumulate(step: Step, array: Native, axis: int = 0, dtype: Any = None) -> Native:
     name = "cumsum" if step.numpy.__self__ is np.add else "cumprod"
     return step.guarded(f"numpy.{name}")(array, axis=axis, dtype=dtype)

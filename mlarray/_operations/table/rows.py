@@ -101,10 +101,12 @@ _GROUPS: dict[str, Row] = {
     # Reductions
     "all any count_nonzero nonzero argwhere flatnonzero": Row(truths=(0,)),
     "sum prod mean cumsum cumprod cumulative_sum cumulative_prod": Row(accumulates=True),
-    """max min amax amin argmax argmin std var ptp average nanmax nanmin nansum nanprod nanmean
+    """max min amax amin std var ptp average nanmax nanmin nansum nanprod nanmean
     nanstd nanvar nancumsum nancumprod linalg.vector_norm add.reduce
     multiply.reduce maximum.reduce minimum.reduce logical_and.reduce
-    logical_or.reduce nanargmax nanargmin""": Row(),
+    logical_or.reduce""": Row(),
+    "argmax argmin": Row(sycl=(guard.unreversed, guard.first_nan)),
+    "nanargmax nanargmin": Row(cuda=(guard.some_number,)),
     "add.accumulate multiply.accumulate": Row(guards=(guard.accumulate,)),
     "add.reduceat": Row(2, only="cuda", guards=(guard.reduceat,)),
     # Order
@@ -160,8 +162,9 @@ _GROUPS: dict[str, Row] = {
     "poly roots": Row(only="cuda"),
     "polyadd polysub polymul polyval polyfit": Row(2, only="cuda"),
     # Linear algebra
-    """matmul dot inner outer kron cross tensordot vdot vecdot linalg.matmul linalg.outer
-    linalg.cross linalg.tensordot linalg.vecdot""": Row(2, sycl=_BLAS),
+    """matmul dot inner outer kron cross tensordot vdot linalg.matmul linalg.outer
+    linalg.cross linalg.tensordot""": Row(2, sycl=_BLAS),
+    "vecdot linalg.vecdot": Row(2, cuda=(guard.boolean_product,), sycl=_BLAS),
     "matvec": Row(2, guards=(guard.matvec,)),
     "vecmat": Row(2, guards=(guard.vecmat,)),
     "einsum": Row(0, sycl=_BLAS),
