@@ -16,6 +16,16 @@ def placed(step: Step, *arguments: Any, **options: Any) -> Any:
     return step.call(*arguments, **options, **step.backend.placement)
 
 
+def by_numpy(step: Step, *arguments: Any, **options: Any) -> Any:
+    """Files and text are the host's, so NumPy reads and writes them."""
+
+    def on_host(x: Any) -> Any:
+        return step.xp.asnumpy(x) if step.is_array(x) else x
+
+    result = step.numpy(*map(on_host, arguments), **{k: on_host(v) for k, v in options.items()})
+    return step.asarray(result) if isinstance(result, np.ndarray) else result
+
+
 def two_arrays(step: Step, first: Any, second: Any, *arguments: Any, **options: Any) -> Any:
     """Libraries take no Python number here."""
     return step.call(step.asarray(first), step.asarray(second), *arguments, **options)

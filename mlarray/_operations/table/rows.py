@@ -101,10 +101,9 @@ _GROUPS: dict[str, Row] = {
     # Reductions
     "all any count_nonzero nonzero argwhere flatnonzero": Row(truths=(0,)),
     "sum prod mean cumsum cumprod cumulative_sum cumulative_prod": Row(accumulates=True),
-    """max min amax amin std var ptp average nanmax nanmin nansum nanprod nanmean
-    nanstd nanvar nancumsum nancumprod linalg.vector_norm add.reduce
-    multiply.reduce maximum.reduce minimum.reduce logical_and.reduce
-    logical_or.reduce""": Row(),
+    """max min amax amin std var ptp average nanmax nanmin nansum nanprod nanmean nanstd nanvar
+    nancumsum nancumprod linalg.vector_norm add.reduce multiply.reduce maximum.reduce
+    minimum.reduce logical_and.reduce logical_or.reduce""": Row(),
     "argmax argmin": Row(sycl=(guard.unreversed, guard.first_nan)),
     "nanargmax nanargmin": Row(cuda=(guard.some_number,)),
     "add.accumulate multiply.accumulate": Row(guards=(guard.accumulate,)),
@@ -121,7 +120,8 @@ _GROUPS: dict[str, Row] = {
     "isin": Row(2, guards=(guard.two_arrays,)),
     "digitize": Row(2, guards=(guard.two_arrays, guard.real_only, guard.digitize)),
     "intersect1d setdiff1d setxor1d union1d": Row(2, only="cuda"),
-    "histogram histogramdd": Row(),
+    "histogram": Row(),
+    "histogramdd": Row(0),
     "histogram2d": Row(2),
     "histogram_bin_edges": Row(only="sycl"),
     # Indices and masks
@@ -145,17 +145,19 @@ _GROUPS: dict[str, Row] = {
     "column_stack concatenate dstack hstack stack vstack": Row(0),
     "append": Row(2, guards=(guard.two_arrays,)),
     "lib.stride_tricks.sliding_window_view packbits unpackbits": Row(only="cuda"),
-    "array2string array_repr array_str": Row(only="cuda"),
+    """array2string array_repr array_str save savetxt savez savez_compressed frombuffer fromfile
+    fromfunction fromiter fromstring genfromtxt loadtxt""": Row(0, guards=(guard.by_numpy,)),
     "may_share_memory shares_memory": Row(2, only="cuda"),
     """shape ndim size result_type can_cast common_type iscomplexobj
     isrealobj""": Row(reads_no_values=True),
     "min_scalar_type": Row(only="cuda"),
-    "array asarray asanyarray ascontiguousarray asfortranarray": _VIEW,
+    "array asarray asanyarray ascontiguousarray asfortranarray require": _VIEW,
     "arange empty eye full identity ones tri zeros": Row(0, guards=(guard.placed,)),
     # Calculus and polynomials
-    "diff ediff1d gradient trapezoid vander cov corrcoef linspace logspace": Row(),
+    "diff ediff1d gradient trapezoid vander cov corrcoef": Row(),
+    "linspace logspace": Row(0),
     "unwrap": Row(guards=(guard.real_only,)),
-    "geomspace": Row(only="sycl"),
+    "geomspace": Row(0, only="sycl"),
     "interp": Row(3, guards=(guard.two_arrays, guard.real_only, guard.interp)),
     "convolve correlate": Row(2),
     "apply_along_axis apply_over_axes": Row(0),
