@@ -132,7 +132,7 @@ def matrix_norm(
     x: MLArray, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> MLArray:
     """Return a norm of the matrix."""
-    return calls.matrix_norm(wrap, x, keepdims, ord)  # type: ignore[no-any-return]
+    return calls.matrix_norm(wrap, x, keepdims, ord)
 
 
 @delegated("linalg.matrix_power")
@@ -189,4 +189,4 @@ def vector_norm(
     x: MLArray, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> MLArray:
     """Return a norm of the vectors along `axis`."""
-    return calls.vector_norm(wrap, x, axis, keepdims, ord)  # type: ignore[no-any-return]
+    return calls.vector_norm(wrap, x, axis, keepdims, ord)

@@ -18,7 +18,7 @@ from mlarray._operations.table.rows import TABLE, find
 ERRORS = np.linalg.LinAlgError, IndexError, OverflowError, TypeError, ValueError
 EXAMPLES = settings.default.max_examples
 # SYCL compiles a kernel for each dtype and layout.
-ROUNDS = {"cpu": EXAMPLES // 20, "cuda": EXAMPLES // 10, "sycl": EXAMPLES // 100}
+ROUNDS = {"cpu": EXAMPLES // 20, "cuda": EXAMPLES // 10, "sycl": EXAMPLES // 30}
 
 
 def outcome(xp, function, call, operands):

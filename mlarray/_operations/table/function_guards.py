@@ -207,6 +207,13 @@ def digitize(step: Step, x: Native, bins: Native, right: bool = False) -> Native
     return bins.size - search(bins[::-1], x, side)
 
 
+def histogramdd(step: Step, sample: Any, *arguments: Any, **options: Any) -> Any:
+    """A sequence holds one vector for each dimension, which dpnp does not take."""
+    if not step.is_array(sample):
+        sample = step.xp.atleast_2d(step.xp.stack(list(map(step.asarray, sample)))).T
+    return step.call(sample, *arguments, **options)
+
+
 def ravel_multi_index(
     step: Step, multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C"
 ) -> Native:

@@ -121,7 +121,7 @@ _GROUPS: dict[str, Row] = {
     "digitize": Row(2, guards=(guard.two_arrays, guard.real_only, guard.digitize)),
     "intersect1d setdiff1d setxor1d union1d": Row(2, only="cuda"),
     "histogram": Row(),
-    "histogramdd": Row(0),
+    "histogramdd": Row(0, sycl=(guard.histogramdd, guard.unreversed)),
     "histogram2d": Row(2),
     "histogram_bin_edges": Row(only="sycl"),
     # Indices and masks
