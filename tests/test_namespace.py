@@ -223,6 +223,7 @@ def test_inspection(device):
 @pytest.mark.parametrize("name", ["PCA", "Ridge", "LinearDiscriminantAnalysis", "StandardScaler"])
 def test_scikit_learn_dispatch(device, name):
     sklearn = pytest.importorskip("sklearn")
+    pytest.importorskip("scipy", "1.14", reason="scikit-learn dispatches only with SciPy 1.14")
     from sklearn.datasets import load_iris
     from sklearn.utils import all_estimators
 

@@ -134,19 +134,6 @@ def _run_into(
     return out
 
 
-def run_into(
-    wrap: Wrap,
-    name: str,
-    arguments: Sequence[Any],
-    options: Mapping[str, Any],
-    arity: int,
-    out: Any,
-    **roles: object,
-) -> Any:
-    """Like `run`, but write the result to `out` and return that."""
-    return run(wrap, name, arguments, options, out=out)
-
-
 def accumulator(values: DType, out: DType) -> DType | None:
     """Return `out`'s dtype if it is at least as wide as the one that would total the `values`."""
     default = values if values.kind in "fc" else FLOAT64  # integers are totalled in 64 bits
