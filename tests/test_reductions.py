@@ -216,7 +216,7 @@ def test_slices_without_values(device):
 def test_nan_in_a_reversed_matrix(device, rows):
     values = sample((rows, 3), "f4", specials=[np.nan] * 3)
     x = ml.MLArray(values)[::-1, ::-1]
-    for function in np.nanargmax, np.nanmax, np.nanmean, np.nanstd:
+    for function in np.argmax, np.nanargmax, np.nanmax, np.nanmean, np.nanstd:
         check(function, x)
         check(function, x, axis=0)
 
