@@ -32,10 +32,11 @@ def cuda():
     """CUDA, beside CuPy, torch and the limits of the hardware"""
     import gpu_estimators
     import gpu_moving
+    import gpu_reducing
     import gpu_selecting
 
     with ml.using_device("cuda:0"):
-        for module in (gpu_moving, gpu_selecting, gpu_estimators):
+        for module in (gpu_moving, gpu_reducing, gpu_selecting, gpu_estimators):
             for part in module.PARTS:
                 yield from part()
 

@@ -10,7 +10,15 @@ from harness import install_stand_in
 
 import mlarray as ml
 
-HOST_MODULES = ["conversion", "container", "boundary", "batches", "algorithms", "beyond"]
+HOST_MODULES = [
+    "conversion",
+    "container",
+    "reductions",
+    "boundary",
+    "batches",
+    "algorithms",
+    "beyond",
+]
 
 
 def suites_named(name):

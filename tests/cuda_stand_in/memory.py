@@ -67,7 +67,7 @@ def allocate(nbytes, kind, device, queue=None):
         raise MemoryError(f"out_of_memory: the stand-in cannot allocate {nbytes} bytes")
     with streams.lock:
         streams.counts["allocations"] += 1
-        for block in reversed(tuple(_freed)):
+        for block in reversed(list(_freed)):
             if queue and block.freed_on is queue and block.bytes.size == nbytes:
                 _freed.remove(block)
                 return block.start
@@ -90,7 +90,7 @@ def free(address, queue=None):
         block.freed_on = queue
         _freed.append(block)
         while (
-            len(_freed) > _KEPT_BLOCKS or sum(b.end - b.start for b in tuple(_freed)) > _KEPT_BYTES
+            len(_freed) > _KEPT_BLOCKS or sum(b.end - b.start for b in list(_freed)) > _KEPT_BYTES
         ):
             _freed.popleft().forget()
 

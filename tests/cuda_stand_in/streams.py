@@ -35,7 +35,7 @@ class Queue:
 
     def _implied(self):
         return [
-            other.tail() for other in tuple(_busy) if other is self.legacy or other.legacy is self
+            other.tail() for other in list(_busy) if other is self.legacy or other.legacy is self
         ]
 
     def put(self, work=None, after=()):
@@ -57,7 +57,7 @@ class Queue:
 
 
 def everything(device):
-    return [queue.tail() for queue in tuple(_busy) if queue.device == device]
+    return [queue.tail() for queue in list(_busy) if queue.device == device]
 
 
 def _pending(points):
