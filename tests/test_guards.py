@@ -8,7 +8,6 @@ import pytest
 from support import assert_same, optional, peak_bytes
 
 import mlarray as ml
-from mlarray._namespace import searching
 from mlarray._operations.table.order_statistics import _POSITIONS
 
 xpx = optional("array_api_extra")
@@ -103,10 +102,10 @@ def test_every_method_of_quantile(device, method):
 
 def test_the_namespaces_order_statistics(device):
     x = ml.asarray([[3, 1, 2], [9, 7, 8]])
-    assert searching.partition(x, 0)[:, 0].tolist() == [1, 7]
-    assert searching.argpartition(x, -1, axis=None)[-1] == 3
-    assert searching.median(x, axis=1, keepdims=True).tolist() == [[2], [8]]
-    assert searching.quantile(x, [0, 0.5], method="lower").tolist() == [1, 3]
+    assert ml.partition(x, 0)[:, 0].tolist() == [1, 7]
+    assert ml.argpartition(x, -1, axis=None)[-1] == 3
+    assert ml.median(x, axis=1, keepdims=True).tolist() == [[2], [8]]
+    assert ml.quantile(x, [0, 0.5], method="lower").tolist() == [1, 3]
 
 
 def test_clip_keeps_the_dtype(device):

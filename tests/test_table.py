@@ -68,7 +68,9 @@ def check(device, name, call, operands):
     function = find(np, name)
     expected, wanted = outcome(np, function, call, operands)
     actual, memories = outcome(ml, function, call, operands)
-    precision = max([np.finfo(m.dtype).eps for m in wanted if m.dtype.kind in "fc"], default=0)
+    # Small integers are computed as narrow floats, which a wider `out` would disguise.
+    dtypes = [np.result_type(m, "f2") for m in wanted if m.dtype.kind in "fc" or "out=" in call]
+    precision = max([np.finfo(dtype).eps for dtype in dtypes], default=0)
     errors = [str(each) for each in (actual, expected) if isinstance(each, Exception)]
     if len(errors) == 2 and "read-only" in "".join(errors):
         expected = actual  # of two faults, either may be reported

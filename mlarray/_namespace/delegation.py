@@ -14,7 +14,7 @@ Operand: TypeAlias = MLArray | complex
 Axes: TypeAlias = int | tuple[int, ...] | None
 
 
-def delegated(name: str, **roles: object) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def delegated(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Supply a declared function's body: a call of the backend's function, and ``out=``.
 
     `name` is the function's place in the Array API, such as ``linalg.solve``.

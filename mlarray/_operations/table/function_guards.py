@@ -137,8 +137,15 @@ def some_number(step: Step, a: Native, axis: int | None = None, **options: Any) 
 
 def boolean_product(step: Step, x: Native, y: Native, **options: Any) -> Native:
     """CuPy's conjugate of booleans is int8."""
-    result = step.call(x, y, **options)
-    return result != 0 if x.dtype == y.dtype == bool else result
+    return step.call(x, y, **options).astype(np.result_type(x.dtype, y.dtype), copy=False)
+
+
+def select(step: Step, condlist: Any, choicelist: Any, default: Any = 0) -> Native:
+    """CuPy leaves the default out when it chooses the dtype."""
+    choices = [x if np.isscalar(x) else step.asarray(x) for x in (*choicelist, default)]
+    dtype = np.result_type(*[getattr(x, "dtype", x) for x in choices])
+    promoted = [step.asarray(x, dtype) for x in choices[:-1]]
+    return step.call(list(map(step.asarray, condlist)), promoted, default)
 
 
 def accumulate(step: Step, array: Native, axis: int = 0, dtype: Any = None) -> Native:
@@ -195,6 +202,14 @@ def searchsorted(step: Step, a: Native, v: Any, side: str = "left", sorter: Any 
         sorter = _check_range(step, sorter, 0, a.size)
     a, v = (x.astype(np.uint8) if x.dtype == bool else x for x in (a, step.asarray(v)))
     return step.call(a, v, side=side, sorter=sorter)
+
+
+def diff(step: Step, a: Native, *arguments: Any, **options: Any) -> Native:
+    """dpnp compares booleans even where a number is joined to them."""
+    ends = [end for key in ("prepend", "append") if (end := options.get(key)) is not None]
+    if a.dtype == bool:
+        a = a.astype(np.result_type(bool, *[step.asarray(end).dtype for end in ends]), copy=False)
+    return step.call(a, *arguments, **options)
 
 
 def digitize(step: Step, x: Native, bins: Native, right: bool = False) -> Native:

@@ -73,7 +73,7 @@ def quantile(
     position = _POSITIONS[method](xp, lines.counts, step.asarray(fractions.ravel(), lines.real))
     position = xp.maximum(xp.minimum(position, lines.counts - 1), 0)
     result = lines.at(below := xp.floor(position))
-    if method not in _DISCRETE:
+    if method not in _DISCRETE and dtype.kind == "f":  # else each `q` is a whole number
         above, part = lines.at(xp.minimum(below + 1, lines.counts - 1)), position - below
         gap = above - result
         result = xp.where(part < 0.5, result + gap * part, above - gap * (1 - part))
