@@ -99,15 +99,18 @@ class MLArray(NumpyProtocols, Buffer):
         owner: object = None,
     ) -> None:
         self._order = order
+        as_it_is = dtype is order is device is copy is owner is None  # type: ignore[comparison-overlap]
         if type(data) is ndarray and shape is strides is None and data.dtype in SUPPORTED:
             view = host_view(data.view(), data)
-            as_it_is = dtype is order is device is copy is owner is None  # type: ignore[comparison-overlap]
             if as_it_is and default_backend().is_host and data.flags.aligned:
                 self._view = view
                 return
             source: Source = view
         else:
             source, dtype = read_described(data, dtype, shape, order, strides)
+            if as_it_is and type(source) is View and not source.backend.is_host:
+                self._view = source
+                return
         if order not in ORDERS:
             check_order(order, ORDERS)
         backend = None if device is None else backend_of(device)

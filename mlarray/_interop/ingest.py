@@ -34,6 +34,8 @@ def read_described(
 
     Also return what remains of the `dtype` request.
     """
+    if shape is strides is None and (library := library_of(type(data))).native_on:
+        return library.read(data, dtype), dtype
     bare_memoryview = dtype is None and strides is None and isinstance(data, memoryview)
     if is_raw(data) and not bare_memoryview:
         block: Any = read(data)

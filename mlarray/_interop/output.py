@@ -82,10 +82,11 @@ def write(
     """Hand `view` to `library` on `backend`, or to NumPy if that cannot hold it."""
     if type(dtype) is list:
         dtype = tuple(dtype)
-    if not library.holds(choose(view.array.dtype, dtype), view.array.shape):
+    if library.is_frame and not library.holds(choose(view.array.dtype, dtype), view.array.shape):
         library, backend = NUMPY, HOST
     if copy is False and backend.is_host and view.backend.memory_kind(view.array) != "device":
         view = map_to_host(view)
     reason = library.copy_reason(view) if backend is view.backend else ""
-    view = convert(view, dtype, library.order, backend, copy, reason=reason)
+    if reason or copy or library.order or dtype is not None or backend is not view.backend:
+        view = convert(view, dtype, library.order, backend, copy, reason=reason)
     return library.write(view, labels)

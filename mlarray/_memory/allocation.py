@@ -29,13 +29,14 @@ class Allocation:
         For our own memory, the stream that allocated it. For `foreign` memory, the producer's.
     """
 
-    __slots__ = ("_ledger", "_origin", "settled_on")
+    __slots__ = ("_is_lent", "_ledger", "_origin", "settled_on")
 
     def __init__(
         self, backend: AsyncBackend, array: Native, stream: Stream, foreign: bool = False
     ) -> None:
         self._origin = backend, array, stream, foreign
         self._ledger: _Ledger | None = None
+        self._is_lent = False
         self.settled_on = _SEVERAL if foreign else stream
         """Work on this stream may skip `acquire` and `release`."""
 
@@ -49,6 +50,10 @@ class Allocation:
 
     def share(self, stream: Stream | None) -> None:
         """Note that another library will use the memory on `stream`; None if that is unknown."""
+        if stream is self.settled_on and self._ledger is None:
+            self._is_lent = True  # on its own stream, which matters only once there is another
+            if self._ledger is None:  # still, whatever other threads do
+                return
         self._update(_Ledger.share, stream)
 
     def follow(self, current_stream: Callable[[], Stream]) -> None:
@@ -62,7 +67,10 @@ class Allocation:
     def _update(self, change: Callable[["_Ledger", Any], Any], argument: Any) -> Any:
         with _lock:
             self.settled_on = _SEVERAL
-            ledger = self._ledger = self._ledger or _Ledger(*self._origin)
+            if (ledger := self._ledger) is None:
+                ledger = self._ledger = _Ledger(*self._origin)
+                if self._is_lent:
+                    ledger.share(ledger.home)
             result = change(ledger, argument)
             pending = ledger.pending
             if len(pending) == 1 and ledger.peers in ([], pending) and ledger.follows is None:

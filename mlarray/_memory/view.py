@@ -110,6 +110,17 @@ class View:
         if self.allocation is not None:
             self.allocation.share(stream)
 
+    def lend(self) -> None:
+        """Order the current stream after pending work, for another library to use the memory on."""
+        backend, allocation = self.backend, self.allocation
+        if backend.is_host or allocation is None:
+            return
+        if allocation.settled_on is (stream := backend.current_stream()) and not backend.forked:
+            allocation.share(stream)
+        else:
+            with on_device(backend, self) as stream:
+                allocation.share(stream)
+
     def follow_stream(self, current_stream: Callable[[], Stream]) -> None:
         """Note that another library will use the memory on whichever stream it has current."""
         if self.allocation is not None:
@@ -160,8 +171,13 @@ def own_view(array: Native, backend: Backend, stream: Stream = None) -> View:
     """Wrap an array that was just allocated on `stream`, by default the current one."""
     if backend.is_host:
         return host_view(array)
-    allocation = Allocation(backend, array, stream or backend.current_stream())
-    return View(array, backend, None, False, allocation)
+    view = _new(View)  # see View.derive
+    view.array = array
+    view.backend = backend
+    view.owner = None
+    view.readonly = False
+    view.allocation = Allocation(backend, array, stream or backend.current_stream())
+    return view
 
 
 def foreign_view(

@@ -19,7 +19,7 @@ from mlarray._interop.registry import is_array
 from mlarray._memory.view import HasView, View, host_view, on_device, own_view
 from mlarray._operations.arguments import SCALARS, as_truth, map_nested
 from mlarray._operations.copying import store
-from mlarray._operations.table.lookup import UFUNCS, lookup, role_of, takes_out
+from mlarray._operations.table.lookup import NEVER_VIEWS, lookup, role_of, takes_out
 
 Wrap: TypeAlias = Callable[[View], Any]
 Function: TypeAlias = str | Callable[..., Any]
@@ -80,7 +80,7 @@ def run(
         return wrap_result(wrap, result, backend, views)
     with on_device(backend, *views) as stream:
         result = call(*natives, **options) if options else call(*natives)
-        if function in UFUNCS and type(result) is backend.array_type:
+        if function in NEVER_VIEWS and type(result) is backend.array_type:
             return wrap(own_view(result, backend, stream))
         return wrap_result(wrap, result, backend, views)
 

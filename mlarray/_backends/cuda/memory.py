@@ -74,9 +74,9 @@ class CudaMemory(CudaStreams):
         return rmm.mr.PinnedHostMemoryResource()
 
     def _malloc(self, nbytes: int, memory: MemoryKind = "device") -> Any:
-        stream, last = self.current_stream(), self._last_stream
-        if last is None or last[0] is not stream:
-            last = self._last_stream = stream, _for_rmm(stream)
+        current, last = cupy.cuda.get_current_stream(self._index), self._last_stream
+        if last is None or last[0] is not current:
+            last = self._last_stream = current, _for_rmm(self.current_stream())
         block = rmm.DeviceBuffer(size=nbytes, stream=last[1], mr=self._resource(memory))
         return self._pointer(block.ptr, nbytes, block)
 

@@ -114,7 +114,8 @@ def lay_out(block: View, dtype: DType, shape: Shape, strides: Shape, offset: int
 def usable(view: View) -> View:
     """Return a foreign device array in a form that kernels can read."""
     array, backend = view.array, view.backend
-    if array.dtype in SUPPORTED and _is_aligned(view.address, array.strides, array.dtype):
+    dtype = array.dtype
+    if dtype in SUPPORTED and _is_aligned(backend.address(array), array.strides, dtype):
         return view
     held = holder_of(array.dtype)
     if held.itemsize == array.itemsize:

@@ -81,10 +81,8 @@ def _locate(kind: str, address: int, named: Any, exporter: object) -> tuple[Back
 
 def lend(view: View) -> Native:
     """Return a device array that another library may use on the current stream."""
-    backend = asynchronous(view.backend)
-    with on_device(backend, view) as stream:
-        view.share(stream)
-        return backend.holding(view.array, view.allocation)
+    view.lend()
+    return view.backend.holding(view.array, view.allocation)
 
 
 def write_cuda(view: View) -> dict[str, Any]:

@@ -41,7 +41,9 @@ _IN_PLACE = {f"__i{name[2:]}": ufunc for name, ufunc in OPERATORS.items()}
 _NUMPY = "numpy."
 
 _UFUNCS = [name for name, value in vars(np).items() if type(value) is np.ufunc]
-UFUNCS = frozenset([*_UFUNCS, *[_NUMPY + name for name in _UFUNCS], *OPERATORS])
+NEVER_VIEWS = frozenset(
+    [*_UFUNCS, *[_NUMPY + name for name in _UFUNCS], *OPERATORS, "sum", "mean", "min", "max"]
+)
 """The names of the functions whose result is never a view."""
 
 
