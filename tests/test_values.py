@@ -297,3 +297,22 @@ def test_one_number_is_judged_as_an_array_of_it_is(source):
 def test_either_name_of_a_64_bit_integer_goes_out(kind, code):
     pytest.importorskip(kind)
     assert np.asarray(ml.MLArray(np.ones(2, code)).to_output(kind)).dtype == np.dtype(code)
+
+
+@pytest.mark.parametrize("row", [list, tuple])
+@pytest.mark.parametrize("kind", [int, float])
+def test_long_lists_of_rows(row, kind):
+    values = np.arange(6000).reshape(-1, 3).astype(kind)
+    rows = list(map(row, values.tolist()))
+    assert_same(ml.MLArray(rows), values)
+    rows[-1] = row([1, "2", 3])
+    with pytest.raises(TypeError, match="text"):
+        ml.MLArray(rows)
+
+
+@pytest.mark.parametrize(("bad", "dtype"), [(-1, "u4"), (2**31, "i4"), (-(2**31) - 1, "i4")])
+def test_an_integer_out_of_range_is_seen_behind_many_that_fit(bad, dtype):
+    values = np.arange(100)
+    values[-1] = bad
+    with pytest.raises(ValueError, match="outside the range"):
+        ml.MLArray(values, dtype=dtype)

@@ -21,7 +21,8 @@ from mlarray._core.rules import (
 
 Array: TypeAlias = NDArray[Any]
 
-_TINY = 4096  # elements
+_GLANCE = 32  # elements
+_TINY = 1 << 15  # elements
 
 
 def obeys(values: Array, rules: int) -> bool:
@@ -29,7 +30,7 @@ def obeys(values: Array, rules: int) -> bool:
     if rules & FINITE == FINITE:
         finite = np.isfinite(values)
         # A search of the bytes is a microsecond quicker than a reduction, but holds the GIL.
-        if 0 in finite.tobytes("A") if finite.size < _TINY else not finite.all():
+        if 0 in finite.tobytes("A") if finite.size <= _TINY else not finite.all():
             return False
     elif (rules & NO_INFINITY and np.isinf(values).any()) or (
         rules & NO_NAN and np.isnan(values).any()
@@ -100,16 +101,24 @@ def _cast_exactly(target: Array, source: Array) -> bool:
         return True
     low, high = integer_range(target.dtype)
     if source.dtype.kind in "iu":
-        least, most = integer_range(source.dtype)
-        return bool(
-            (least >= low or source.min() >= low) and (most <= high or source.max() <= high)
-        )
+        return _lie_between(source, low, high)
     if kind == "b":  # NumPy compares floats with booleans slowly
         return bool(np.count_nonzero(source == 1) == np.count_nonzero(target))
     # Some processors saturate, and the largest 64-bit integer equals the float just past it.
     if target.itemsize == 8 and float(source.max()) >= high + 1:
         return False
     return bool((target == source).all())
+
+
+def _lie_between(values: Array, low: int, high: int) -> bool:
+    least, most = integer_range(values.dtype)
+    if least >= low:
+        return bool(most <= high or values.max() <= high)
+    # Read as unsigned, a negative value is huge. So if none is in sight, one pass may do.
+    seems_positive = values.dtype.isnative and min(values.flat[:_GLANCE].tolist()) >= 0
+    if seems_positive and values.view(f"u{values.itemsize}").max() <= min(high, most):
+        return True
+    return bool(values.min() >= low and (most <= high or values.max() <= high))
 
 
 def cast_with_gaps(target: Array, source: Array, missing: Array | None, rules: int) -> bool:

@@ -14,6 +14,7 @@ from mlarray._convert.cast import Array
 _FEW = 2000
 _RUN = 1 << 14  # values written at a time, which stay in cache
 _HEADER = [("tag", "u1"), ("length", "<i4")]
+_ROWS: dict[type, int] = {list: ord("["), tuple: ord("(")}
 _CELLS = {float: (ord("g"), "<f8"), int: (ord("i"), "<i4")}
 
 
@@ -25,7 +26,7 @@ def plain_numbers(data: Any) -> Array | None:
             return None if (turned := plain_numbers(data.T)) is None else turned.T
         items, shape = data.reshape(-1), data.shape
     elif type(data) is list and data:
-        items, shape = data, (len(data), len(data[0])) if type(data[0]) is list else (len(data),)
+        items, shape = data, (len(data), len(data[0])) if type(data[0]) in _ROWS else (len(data),)
     else:
         return None
     has_rows = type(items) is list and len(shape) == 2
@@ -48,7 +49,10 @@ def plain_numbers(data: Any) -> Array | None:
             return None
         if len(parsed) != len(run) or (parsed["cells"]["tag"] != tag).any():
             return None
-        if has_rows and ((parsed["tag"] != ord("[")) | (parsed["length"] != width)).any():
+        if (
+            has_rows
+            and ((parsed["tag"] != _ROWS[type(items[0])]) | (parsed["length"] != width)).any()
+        ):
             return None
         result[start : start + step] = parsed["cells"]["value"]
     return result.reshape(shape)
