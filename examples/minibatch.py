@@ -28,7 +28,7 @@ class SoftmaxRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.coef_ = ml.zeros((len(self.classes_), X.shape[1]), dtype=X.dtype)
             self.intercept_ = ml.zeros(len(self.classes_), dtype=X.dtype)
         errors = self._probabilities(X)
-        errors -= codes[:, None] == ml.arange(len(self.classes_))
+        errors -= codes[:, None] == ml.arange(len(self.classes_), dtype=codes.dtype)
         errors *= self.learning_rate / len(X)
         self.coef_ -= errors.T @ X
         self.intercept_ -= errors.sum(axis=0)

@@ -12,18 +12,21 @@ Examples
 
 import math
 from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mlarray._array.array import MLArray, wrap
+from mlarray._convert.cast import Array
 from mlarray._convert.threads import share_out
 from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, choose
 from mlarray._core.layout import Region, Shape, axes_by_stride, slabs
-from mlarray._memory.view import allocate
+from mlarray._memory.view import allocate, host_view
+from mlarray._namespace import elementwise
 from mlarray._namespace.creation import as_mlarray, full
 from mlarray._namespace.delegation import Axes
-from mlarray._namespace.elementwise import exp, isfinite, log, log1p, reciprocal, where
 from mlarray._operations.dispatch import run
 
 __all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
@@ -35,7 +38,10 @@ _LEAST_WIDTH = 512  # elements side by side in memory, below which a tile's rows
 
 def expit(x: MLArray, /) -> MLArray:
     """Return the logistic function, ``1 / (1 + exp(-x))``, element by element."""
-    return _evaluate(_expit, as_mlarray(x), ())
+    x = as_mlarray(x)
+    if (fused := x._view.backend.fused("expit")) and x.dtype in (FLOAT32, FLOAT64):
+        return run(wrap, fused, (x,))  # type: ignore[no-any-return]
+    return _evaluate(_expit, x, ())
 
 
 def softmax(x: MLArray, /, axis: Axes = None) -> MLArray:
@@ -62,53 +68,56 @@ def logsumexp(a: MLArray, /, axis: Axes = None, *, keepdims: bool = False) -> ML
     return result if keepdims else result.squeeze(axes)
 
 
-def _expit(x: MLArray, axes: Shape) -> MLArray:
-    if fused := x._view.backend.fused("expit"):
-        return run(wrap, fused, (x,))  # type: ignore[no-any-return]
+# Each formula takes MLArrays with their element-wise functions as `xp`, or else NumPy's own.
+
+
+def _expit(xp: ModuleType, x: Any, axes: Shape) -> Any:
     result = -x
-    exp(result, out=result)
+    xp.exp(result, out=result)
     result += 1
-    return reciprocal(result, out=result)
+    return xp.reciprocal(result, out=result)
 
 
-def _softmax(x: MLArray, axes: Shape) -> MLArray:
+def _softmax(xp: ModuleType, x: Any, axes: Shape) -> Any:
     result = x - x.max(axes, keepdims=True)
-    exp(result, out=result)
+    xp.exp(result, out=result)
     result /= result.sum(axes, keepdims=True)
     return result
 
 
-def _log_softmax(x: MLArray, axes: Shape) -> MLArray:
-    result = x - _finite_peak(x, axes)
-    result -= log(exp(result).sum(axes, keepdims=True))
+def _log_softmax(xp: ModuleType, x: Any, axes: Shape) -> Any:
+    result = x - _finite_peak(xp, x, axes)
+    result -= xp.log(xp.exp(result).sum(axes, keepdims=True))
     return result
 
 
-def _logsumexp(x: MLArray, axes: Shape) -> MLArray:
-    peak = _finite_peak(x, axes)
+def _logsumexp(xp: ModuleType, x: Any, axes: Shape) -> Any:
+    peak = _finite_peak(xp, x, axes)
     terms = x - peak
-    exp(terms, out=terms)
+    xp.exp(terms, out=terms)
     # The peak's own term is summed apart, or it would swallow all that are far smaller.
     ones = terms == 1
     terms -= ones
     rest = terms.sum(axes, keepdims=True)
     rest += ones.sum(axes, dtype=x.dtype, keepdims=True) - 1
-    return log1p(rest) + peak
+    return xp.log1p(rest) + peak
 
 
-def _finite_peak(x: MLArray, axes: Shape) -> MLArray:
+def _finite_peak(xp: ModuleType, x: Any, axes: Shape) -> Any:
     """Return the shift that keeps `exp` from overflowing. An infinite one would make NaN."""
     peak = x.max(axes, keepdims=True)
-    return where(isfinite(peak), peak, 0.0)
+    return xp.where(xp.isfinite(peak), peak, 0.0)
 
 
 def _axes(x: MLArray, axis: Axes) -> Shape:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
 def _filled_axes(x: MLArray, axis: Axes) -> Shape:
     axes = _axes(x, axis)
-    if not all(x.shape[place] for place in axes):
+    if not x.size and not all(x.shape[place] for place in axes):
         raise ValueError(
             f"Probabilities cannot sum to one over an empty axis: shape {x.shape}, axis={axis}."
         )
@@ -116,13 +125,13 @@ def _filled_axes(x: MLArray, axis: Axes) -> Shape:
 
 
 def _result_dtype(x: MLArray) -> DType:
-    if x.dtype.kind == "c":
-        raise TypeError(f"mlarray.special takes real numbers, not {x.dtype}. Pass x.real.")
-    return x.dtype if x.dtype.kind == "f" else choose(FLOAT64, None, x._view.backend.dtypes)
+    if (dtype := x.dtype).kind == "c":
+        raise TypeError(f"mlarray.special takes real numbers, not {dtype}. Pass x.real.")
+    return dtype if dtype.kind == "f" else choose(FLOAT64, None, x._view.backend.dtypes)
 
 
 def _evaluate(
-    formula: Callable[[MLArray, Shape], MLArray],
+    formula: Callable[[ModuleType, Any, Shape], Any],
     x: MLArray,
     axes: Shape,
     shape: Shape | None = None,
@@ -131,22 +140,32 @@ def _evaluate(
 
     The host takes a tile at a time, so that all passes but the first read from the cache.
     """
-    backend, dtype = x._view.backend, _result_dtype(x)
-    if not x.size:
+    array, backend, dtype = x._view.array, x._view.backend, _result_dtype(x)
+    if not array.size:
         return x.astype(dtype)
     working = np.promote_types(dtype, FLOAT32)
-    nbytes = x.size * working.itemsize
+    nbytes = array.size * working.itemsize
     tiles = _tiles(x, axes, working) if backend.is_host and nbytes > _TILE_BYTES else []
+    short_rows = axes == (array.ndim - 1,) and array.shape[-1] <= _SHORT_ROW
+
+    def on_host(part: Array) -> Array:
+        if short_rows or (part.ndim and not axes):  # NumPy's own sums are then accurate
+            return formula(np, np.asarray(part, working, "F" if short_rows else "K"), axes)  # type: ignore[no-any-return]
+        values = wrap(host_view(np.asarray(part, working)))
+        return formula(elementwise, values, axes)._view.array  # type: ignore[no-any-return]
+
+    if not backend.is_host:
+        values = formula(elementwise, x.astype(working, copy=False), axes)
+        return values.astype(dtype, copy=False)  # type: ignore[no-any-return]
     with np.errstate(all="ignore"):
         if len(tiles) < 2:
-            return formula(x.astype(working, copy=False), axes).astype(dtype, copy=False)
+            order = "C" if array.flags.c_contiguous else "K"
+            return wrap(host_view(np.asarray(on_host(array), dtype, order)))  # type: ignore[call-overload]
         result = allocate(backend, shape or x.shape, dtype, axes_by_stride(x.strides))
-        short_rows = axes == (x.ndim - 1,) and x.shape[-1] <= _SHORT_ROW
 
         def work(regions: Iterator[Region]) -> bool:
             for region in regions:
-                tile = x[region].astype(working, "F" if short_rows else "K", copy=False)
-                result.array[region] = formula(tile, axes)._view.array
+                result.array[region] = on_host(array[region])
             return True
 
         share_out(work, tiles, nbytes)

@@ -106,9 +106,7 @@ def test_reorder_cast_and_check(shape, kernel, layout):
         source[(corner,) * len(shape)] = 1
 
 
-@pytest.mark.parametrize(
-    "shape", [(700, 3), (50, 90), (5, 2048), (2, 9001), (4, 30, 40)]
-)
+@pytest.mark.parametrize("shape", [(700, 3), (50, 90), (5, 2048), (2, 9001), (4, 30, 40)])
 def test_rows_with_gaps_need_no_turning(shape):
     padded = np.arange(1, np.prod(np.add(shape, 1)) + 1).reshape(np.add(shape, 1))
     source, framed = padded[tuple(map(slice, shape))], np.zeros(np.add(shape, 2), "i8")

@@ -14,6 +14,7 @@ from mlarray._core.dtypes import BYTE, DType
 from mlarray._core.layout import Shape, extent
 
 _METHODS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum")
+_FUNCTIONS = ("arange", "eye", "vecdot")
 _ALIGNMENT = 64  # a cache line, and what JAX needs to share memory
 _WORTH_ALIGNING = 1 << 16  # bytes
 
@@ -47,8 +48,10 @@ class HostBackend(SyncBackend):
         return import_module("scipy.sparse")
 
     def function(self, name: str) -> Callable[..., Any]:
-        # NumPy's functions take a microsecond to reach these methods.
-        return getattr(np.ndarray, name) if name in _METHODS else super().function(name)
+        # NumPy's functions take a microsecond to reach these methods, and the namespace's
+        # wrappers as long to reach these functions.
+        home = np.ndarray if name in _METHODS else np if name in _FUNCTIONS else None
+        return super().function(name) if home is None else getattr(home, name)
 
     def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
         block = np.empty(nbytes + _ALIGNMENT, BYTE)

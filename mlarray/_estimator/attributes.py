@@ -99,6 +99,8 @@ class ReflectedAttribute(Generic[T]):
         return nests.map_leaves(hand_out, value, nests.refilled_read_only)
 
     def __set__(self, estimator: object, value: object) -> None:
+        if type(value) is MLArray and value is estimator.__dict__.get(self._name):
+            return  # as after `self.coef_ -= step`
         calls = state.get()[0]
         arguments = Footprint(arguments_of(calls)) if is_running(estimator, calls) else None
         estimator.__dict__[self._name] = _take_in(estimator, value, arguments)
@@ -119,17 +121,24 @@ def detach_nested(estimator: object, arguments: Iterable[Any]) -> None:
 
     Appending does not pass through the attribute, as assigning does.
     """
-    footprint, attributes = Footprint(arguments), getattr(estimator, "__dict__", {})
+    attributes = getattr(estimator, "__dict__", {})
+    names = [
+        name
+        for name, value in attributes.items()
+        if nests.is_nest(value)
+        and isinstance(getattr(type(estimator), name, None), ReflectedAttribute)
+    ]
+    if not names:
+        return
+    footprint = Footprint(arguments)
 
     def detach(item: Any) -> Any:
         is_shared = _is_ours(item) and any(map(footprint.overlaps, _views(item)))
         is_foreign = not _is_ours(item) and nests.has_memory(item)
         return _stored(estimator, footprint, item) if is_shared or is_foreign else item
 
-    for name, value in attributes.items():
-        is_reflected = isinstance(getattr(type(estimator), name, None), ReflectedAttribute)
-        if is_reflected and nests.is_nest(value):
-            attributes[name] = nests.map_leaves(detach, value, nests.refilled_if_changed)
+    for name in names:
+        attributes[name] = nests.map_leaves(detach, attributes[name], nests.refilled_if_changed)
 
 
 def _take_in(estimator: object, value: Any, arguments: Footprint | None) -> Any:

@@ -109,6 +109,9 @@ def check_array(
     if type(X) is np.ndarray and X.dtype in SUPPORTED:
         source = host_view(X.view(), X)
         shape, values, readonly = X.shape, X, source.readonly
+    elif type(X) is MLArray:
+        source = X._view
+        shape, values, readonly = source.array.shape, source.array, source.readonly
     elif is_sparse(X) or (accept_sparse and is_sparse_frame(X)):
         formats = _sparse_formats(accept_sparse)
         try:

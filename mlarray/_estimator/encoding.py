@@ -14,6 +14,7 @@ from mlarray._estimator.factorize import (
     CODE,
     Codes,
     factorize,
+    families,
     family,
     first_row,
     label_columns,
@@ -78,8 +79,11 @@ def encode_labels(
     return encoded, known if is_matrix else known[0]
 
 
-def _distinct(classes: object) -> Array:
+def _distinct(classes: Any) -> Array:
     """Return `classes` in their own order and dtype."""
+    is_integer = type(classes) is np.ndarray and classes.ndim == 1 and classes.dtype.kind in "iu"
+    if is_integer and classes.dtype.isnative and (classes[1:] > classes[:-1]).all():
+        return np.array(classes)
     codes, distinct = factorize(one_column(classes, "classes"), "classes")
     if len(distinct) < len(codes):
         raise ValueError("classes names a label more than once. List each class once.")
@@ -123,7 +127,7 @@ def _codes_in(classes: Array, column: Any, name: str, unknown: int | None) -> Co
     is_batch = type(column) is np.ndarray and len(column) <= _BATCH
     if is_batch and len(classes) and column.dtype == classes.dtype and column.dtype.kind in "biuf":
         places: Array = classes.searchsorted(column)
-        if (classes.take(places, mode="clip") == column).all():
+        if classes.take(places, mode="clip").tobytes() == column.tobytes():
             return places.astype(CODE)
     return places_in(classes, *factorize(column, name, unknown is not None), name, unknown)
 
@@ -137,7 +141,7 @@ def places_in(
     table = np.array([*(places.get(label, -1) for label in labels), -1])
     # Labels of another type are a mistake, which a score of zero would hide.
     if (is_unseen := table[:-1] < 0).any() and (
-        unknown is None or (known and family(labels[0]) not in set(map(family, known)))
+        unknown is None or (known and family(labels[0]) not in families(known))
     ):
         raise ValueError(
             f"{name} has {is_unseen.sum()} unseen label(s), not among the {len(classes)} known "

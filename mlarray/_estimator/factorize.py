@@ -1,7 +1,7 @@
 """Turning a column of labels into codes and its sorted, distinct values."""
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -34,6 +34,10 @@ _SAMPLE = 4096
 
 def label_columns(y: Any, name: str = "y") -> tuple[list[Any], bool]:
     """Split labels into columns, and say whether they had two dimensions."""
+    if type(y) is MLArray and y._view.backend.is_host:
+        y = y._view.array
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.names is None:
+        return [y], False
     library = library_of(type(y))
     if (inner := _unwrapped(library, y)) is not y:
         return label_columns(inner, name)
@@ -82,6 +86,9 @@ def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tupl
 
     A missing label raises, or with `allow_missing` has the code -1.
     """
+    is_flat = type(column) is np.ndarray and column.ndim == 1
+    if is_flat and column.dtype.kind in "biu" and (found := _by_table(column)) is not None:
+        return found  # sorted, and integers can be neither missing nor unfit
     codes, distinct = _in_any_order(column, name)
     absent = _absent(distinct)
     if absent.any() or (isinstance(codes, np.ndarray) and codes.min(initial=0) < 0):
@@ -144,34 +151,44 @@ def _for_runs(values: Array, work: Callable[[slice], object]) -> None:
             work(run)
         return True
 
-    runs = [slice(start, start + _RUN) for start in range(0, len(values), _RUN)]
-    share_out(work_through, runs, values.nbytes)
+    if len(values) <= _RUN:
+        work(slice(None))
+    else:
+        runs = [slice(start, start + _RUN) for start in range(0, len(values), _RUN)]
+        share_out(work_through, runs, values.nbytes)
 
 
 def _by_value(values: Array) -> tuple[Array, Array]:
-    if len(values) > _SAMPLE and values.dtype.kind in "biu":
-        integers = values.view(np.uint8) if values.dtype == bool else values
-        low, high = int(integers.min()), int(integers.max())
-        if high - low < min(TABLE_LIMIT, 1 << (8 * values.itemsize - 1)):
-            codes, distinct = _by_table(integers, low, high)
-            return codes, distinct.astype(values.dtype)
+    if values.dtype.kind in "biu" and (found := _by_table(values)) is not None:
+        return found
     if len(values) > 4 * _SAMPLE and (found := _by_search(values)) is not None:
         return found
     distinct, codes = np.unique(values, return_inverse=True)
     return codes, distinct
 
 
-def _by_table(values: Array, low: int, high: int) -> tuple[Array, Array]:
-    low = 0 if low >= 0 and high < TABLE_LIMIT else low  # which spares a subtraction
+def _by_table(labels: Array) -> tuple[Array, Array] | None:
+    """Look integers up in a table over their range. None if that is too wide to repay it."""
+    if not len(labels):
+        return None
+    values = labels.view(np.uint8) if labels.dtype == bool else labels
+    low, high = int(np.minimum.reduce(values)), int(np.maximum.reduce(values))
+    limit = min(TABLE_LIMIT, 16 * len(values) + _SAMPLE, 1 << (8 * values.itemsize - 1))
+    if high - low >= limit:
+        return None
+    low = 0 if low >= 0 and high < limit else low  # which spares a subtraction
     present = np.zeros(high - low + 1, bool)
 
     def offsets(run: slice) -> Array:
         return (values[run] - low if low else values[run]).astype(np.intp, copy=False)
 
     _for_runs(values, lambda run: present.__setitem__(offsets(run), True))
-    table, codes = (np.cumsum(present) - 1).astype(CODE), np.empty(len(values), CODE)
+    (places,) = present.nonzero()
+    table, codes = np.empty(len(present), CODE), np.empty(len(values), CODE)
+    table[places] = np.arange(len(places), dtype=CODE)
     _for_runs(values, lambda run: table.take(offsets(run), out=codes[run], mode="wrap"))
-    return codes, np.flatnonzero(present).astype(values.dtype) + low
+    distinct = places.astype(values.dtype) + low
+    return codes, distinct.view(bool) if labels.dtype == bool else distinct
 
 
 def _by_search(values: Array) -> tuple[Array, Array] | None:
@@ -232,7 +249,7 @@ def _absent(distinct: Array) -> Array:
 def _checked(distinct: Array, codes: Codes, name: str) -> Array:
     """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
     distinct = narrowed(distinct)
-    if distinct.dtype == object and len(kinds := set(map(family, distinct))) > 1:
+    if distinct.dtype == object and len(kinds := families(distinct)) > 1:
         raise ValueError(
             f"Unknown label type: {name} mixes {' and '.join(sorted(kinds))}. Give them one type."
         )
@@ -257,7 +274,7 @@ def _checked(distinct: Array, codes: Codes, name: str) -> Array:
 
 def narrowed(objects: Array) -> Array:
     """Give Python numbers a dtype that keeps them apart, and return any other labels as is."""
-    if objects.dtype != object or set(map(family, objects)) != {"numbers"}:
+    if objects.dtype != object or families(objects) != {"numbers"}:
         return objects
     labels = objects.tolist()
     values = np.array(labels)
@@ -268,6 +285,10 @@ def narrowed(objects: Array) -> Array:
     floats = np.array(labels, float)
     exact = floats.tolist() == labels or (floats != np.trunc(floats)).any()
     return floats if exact else np.array([int(label) for label in labels], object)
+
+
+def families(labels: Iterable[object]) -> set[str]:
+    return {family(label) for label in {type(label): label for label in labels}.values()}
 
 
 def family(label: object) -> str:

@@ -51,15 +51,17 @@ class PerRow(NamedTuple):
         if self.dtype.kind == "c":
             check_complex(dtype, name)
         shape = shape_of(self.source)
-        check_rank(shape, False, False, name, None)
+        if len(shape) > 2:
+            check_rank(shape, False, False, name, None)
         if not shape:
             raise ValueError(f"{name} is a single value. Give one for each row of X.")
-        check_lengths([("X", length_of(X)), (name, shape[0])])
+        if (rows := length_of(X)) != shape[0]:
+            check_lengths([("X", rows), (name, shape[0])])
         if 0 in shape[1:]:
             raise ValueError(f"{name} has shape {shape}, with no columns. Give it at least one.")
         if dtype is None:  # nobody named the dtype, so it may not round an integer
             dtype, rules = _float_beside(X, backend), rules | KEEP_INTEGERS
-        if not conventions.assumes_finite():
+        if self.dtype.kind in "fc" and not conventions.assumes_finite():
             rules |= FINITE
         view = convert_input(self.data, self.source, dtype, order, backend, None, rules, name)
         return wrap(view, order)
@@ -118,7 +120,7 @@ def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> t
     if not columns or (len(columns) > 1 and not several):
         raise _not_one_column((len(columns[0]) if columns else 0, len(columns)))
     known = None if fitted is None else fitted if isinstance(fitted, list) else [fitted]
-    if classes is not None:
+    if classes is not None and not _are_alike(classes, fitted):
         given = classes if several else [classes]
         named = [factorize(one_column(one, "classes"))[1] for one in given]
         if known is not None and list(map(comparable, named)) != list(map(comparable, known)):
@@ -126,6 +128,16 @@ def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> t
         known = named
     codes, known = encode_columns(columns, known)
     return side_by_side(codes) if is_matrix else codes[0], known if several else known[0]
+
+
+def _are_alike(classes: object, fitted: object) -> bool:
+    """Say at a glance whether `classes` are the fitted ones, as each ``partial_fit`` passes."""
+    return (
+        type(classes) is np.ndarray
+        and type(fitted) is np.ndarray
+        and (classes.dtype, classes.shape) == (fitted.dtype, fitted.shape)
+        and classes.tobytes() == fitted.tobytes()
+    )
 
 
 def _not_one_column(shape: Shape) -> ValueError:

@@ -13,10 +13,11 @@ from mlarray._convert.engine import axis_order, copy_into
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.dtypes import FLOAT64, DTypeRequest, choose, parse
 from mlarray._core.layout import Order, ShapeLike, parse_shape
+from mlarray._core.rules import integer_range
 from mlarray._interop.ingest import convert_input, in_place, place, read
 from mlarray._interop.protocols import dlpack
 from mlarray._interop.registry import PROTOCOLS, library_of
-from mlarray._memory.view import View, own_view
+from mlarray._memory.view import View, on_device, own_view
 from mlarray._operations.allocate import Fill, check_memory, create
 from mlarray._operations.copying import CopyOrder, as_value, resolve_order
 from mlarray._operations.table.lookup import lookup
@@ -237,12 +238,13 @@ def generate(
     **options: Any,
 ) -> MLArray:
     """Call one of the backend's functions that make an array from numbers."""
-    check_memory(memory)
+    if memory != "device":
+        check_memory(memory)
     backend = backend_of(device)
     if dtype is not None:
         options["dtype"] = choose(FLOAT64, dtype, backend.dtypes)
     plain = [number.item() if isinstance(number, MLArray) else number for number in numbers]
-    with backend.activate():
+    with on_device(backend):
         made = own_view(lookup(backend, name)(*plain, **options, **backend.placement), backend)
     if made.array.dtype not in backend.dtypes:
         raise OverflowError(f"The arguments of {name} are too large for any dtype.")
@@ -263,8 +265,10 @@ def _is_integer(dtype: DTypeLike | None) -> bool:
 
 def _check_range(dtype: DTypeLike | None, first: float, last: float) -> None:
     """Refuse a progression whose ends `dtype` cannot hold: the libraries would wrap it."""
+    low, high = integer_range(held := parse(dtype))
     for end in first, last:
-        as_value(end, parse(dtype))
+        if not low <= end <= high:
+            as_value(end, held)
 
 
 def _create_like(

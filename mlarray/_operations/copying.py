@@ -41,8 +41,10 @@ def cast_to(
     backend: Backend | None,
 ) -> View:
     """Implement `astype`."""
-    dtype = parse(dtype)
-    _check_casting(view.array.dtype, dtype, casting)
+    dtype, array = parse(dtype), view.array
+    if order == "K" and backend is None and dtype == array.dtype and not copy:
+        return view
+    _check_casting(array.dtype, dtype, casting)
     source = _real_part(view, dtype)
     wanted = resolve_order(view, order)
     return convert(source, dtype, wanted, backend, copy or source is not view or None, 0)

@@ -17,7 +17,7 @@ from mlarray._core.layout import Shape
 from mlarray._memory.view import HasView, View, host_view, on_device, own_view
 from mlarray._operations.copying import store
 from mlarray._operations.dispatch import Operands, Wrap, accumulator, run
-from mlarray._operations.reduce.folding import SMALL
+from mlarray._operations.reduce.folding import SHORT_ROW, SMALL
 from mlarray._operations.reduce.statistics import Statistics
 
 R = TypeVar("R")
@@ -39,6 +39,7 @@ _OF_NUMPY = {
 }
 _ADD_UP: Callable[..., Native] = np.add.reduce
 _SHALLOW_TREE = 8192  # elements of which no thread of CuPy's adds more than 16 in a row
+_TALL = 128  # rows
 _SHORT_DOT = 1024  # float32 products that BLAS sums within 1e-6, in its many accumulators
 
 
@@ -69,6 +70,9 @@ def reduce(
     if dtype is None and not correction and 0 < array.size <= SMALL:  # kept free of further calls
         wide = _NARROW.get(array.dtype) if name in _ROUNDED else None
         if backend.is_host:
+            is_tall = array.ndim == 2 and array.shape[1] <= SHORT_ROW and len(array) >= _TALL
+            if is_tall and axis is not None and name not in _SEARCHES:
+                array = np.asfortranarray(array)  # NumPy takes long to start each short row
             if wide is None:
                 result = _OF_NUMPY[name](array, axis=axis, keepdims=keepdims)
                 return wrap(host_view(np.asarray(result)))
@@ -206,6 +210,8 @@ def _dot_is_worth_planning(views: list[View], axis: int) -> bool:
     x, y = (view.array for view in views)
     if not (x.size and y.size):
         return False
+    if x.size <= _SHORT_DOT and y.size <= _SHORT_DOT:
+        return False
     dtype, backend = np.result_type(x.dtype, y.dtype), views[0].backend
     if dtype.kind == "b" or dtype not in backend.dtypes:
         return False
@@ -223,8 +229,10 @@ def _dot_is_worth_planning(views: list[View], axis: int) -> bool:
 
 def _read(wrap: Wrap, *values: Any, truths: int = 0, beside: Any = None) -> list[Any]:
     """Return `values` as MLArrays on one device, which is that of `beside` if it is given."""
-    if len(values) == 1 and beside is None and isinstance(values[0], HasView):
-        return [values[0]]
+    first, last = values[0], values[-1]  # there are one or two
+    are_ours = beside is None and isinstance(first, HasView) and isinstance(last, HasView)
+    if are_ours and first._view.backend is last._view.backend:
+        return list(values)
     # A Python number would stay one, and have no view.
     arrays = [
         np.asarray(value) if np.isscalar(value) or value is None else value for value in values
@@ -248,8 +256,14 @@ def _length(array: Native, axes: Shape) -> int:
 def _sums_as_tree(view: View, name: str) -> bool:
     """Say whether the library totals the whole of a float32 array accurately enough."""
     array, backend = view.array, view.backend
-    is_shallow = array.size <= _SHALLOW_TREE and array.dtype == FLOAT32
-    return is_shallow and name in _TOTALS and not backend.is_host and backend.runs_cuda_source
+    is_shallow = array.size <= _SHALLOW_TREE or array.flags.c_contiguous  # which goes to CUB
+    return (
+        is_shallow
+        and array.dtype == FLOAT32
+        and name in _TOTALS
+        and not backend.is_host
+        and backend.runs_cuda_source
+    )
 
 
 def _suits_library(view: View, name: str, axes: Shape, dtype: DType | None) -> bool:

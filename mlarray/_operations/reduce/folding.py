@@ -27,7 +27,7 @@ _DEVICE_LANES = 1 << 16  # outputs that keep a GPU busy
 _LEAST_STEPS = 8  # a fold of fewer does not repay its second call
 _RUN = 16  # float32 terms whose float32 sum is within 1e-6, whatever they are
 _LEAST_RUN_LANES = 256  # elements in the inner loop, below which runs are slower than widening
-_SHORT_ROW = 16  # NumPy reduces shorter rows faster once they are turned into columns
+SHORT_ROW = 16  # NumPy reduces shorter rows faster once they are turned into columns
 
 
 class _Layout(NamedTuple):
@@ -111,7 +111,7 @@ def _layout(
 def _by_tiles(backend: Backend, fold: Fold, axes: Shape, out: Native, views: list[Native]) -> None:
     """Fold each tile of operands in memory order, and then the tiles' totals."""
     x, last = views[0], views[0].ndim - 1
-    turns = backend.is_host and axes == (last,) and x.shape[last] <= _SHORT_ROW
+    turns = backend.is_host and axes == (last,) and x.shape[last] <= SHORT_ROW
     copies = turns or fold.term != "value" or fold.skips_nan
     tiles = tiling.cut(backend, x.shape, range(x.ndim), axes, copies)
     is_final = tiles.totals_shape == out.shape

@@ -11,7 +11,7 @@ from mlarray._core.layout import Region, Shape, grow_tile, regions
 # The least and the most elements in a tile on the host. Between them, an array has `_TILES` tiles.
 _READ_IN_PLACE = 1 << 19, 1 << 22  # long, since threads take turns at the GIL between tiles
 _COPIED = 1 << 15, 200_000  # its float64 copy stays in the second cache
-_TILES = 16
+_TILES = 8
 _COPIES_PER_THREAD = 8  # so that the threads' scratch is a small part of the input
 _ON_DEVICE = 1 << 24
 LEAST_DEPTH = 64  # terms in each of a tile's totals, so that those take little memory
