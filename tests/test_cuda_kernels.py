@@ -29,6 +29,7 @@ def compile_for_gpu(source, names=()):
     for name in names:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     options = [b"--gpu-architecture=sm_90", b"-std=c++17", b"-ftz=true"]
+    options.append(b"--device-as-default-execution-space")
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)

@@ -237,3 +237,15 @@ def test_streams_outlive_an_array_in_the_same_garbage_cycle(cupy, used_on):
     del cycle
     gc.collect()  # a destroyed stream would raise in a destructor, and fail this test
     assert [stream() for stream in alive] == [None, None]
+
+
+def test_lanes_leave_other_devices_alone(stand_in, cupy, monkeypatch):
+    monkeypatch.setenv("MLARRAY_NUM_THREADS", "4")
+    monkeypatch.setattr(staging, "DIRECT_BYTES", 1024)
+    runtime, chosen = cupy.cuda.runtime, []
+    with cupy.cuda.Device(1), monkeypatch.context() as patch:
+        set_device = runtime.setDevice
+        patch.setattr(runtime, "setDevice", lambda index: chosen.append(index) or set_device(index))
+        for _ in range(20):  # enough for another thread to take a chunk
+            ml.MLArray(np.ones(100_000), device="cuda:1")
+    assert 0 not in chosen

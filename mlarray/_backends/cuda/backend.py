@@ -95,7 +95,8 @@ class CudaBackend(CudaLauncher):
         _set_thread_local_allocator(allocator)
         if stream is not None:
             stream.use()
-        if device != self._index:
+        # A new thread has device 0 current, and going back to that would create its context.
+        if device != self._index and not threading.current_thread().name.startswith("mlarray"):
             runtime.setDevice(device)
 
     def guarded(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:

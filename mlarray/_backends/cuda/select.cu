@@ -178,8 +178,10 @@ template <int OPERATION, class T> __device__ void update(T* at, T x) {
         update<OPERATION>(&at->re, x.re);
         update<OPERATION>(&at->im, x.im);
     } else if constexpr (OPERATION == ADD && sizeof(T) >= 4) {
-        if constexpr (is_integer<T>) atomicAdd((Bits*)at, Bits(x));
-        else atomicAdd(at, x);
+        const union { T value; Bits bits; } added = {x};
+        if constexpr (is_integer<T>) atomicAdd((Bits*)at, added.bits);
+        // Adding -0.0 changes nothing, except that it would flush a subnormal float to zero.
+        else if (added.bits != ~(Bits(-1) >> 1)) atomicAdd(at, x);
     } else {
         // Swap the whole word that holds the element, until no other thread has come between.
         const unsigned skipped = (unsigned long long)at % sizeof(Bits), shift = 8 * skipped;
