@@ -20,6 +20,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mlarray._array.array import MLArray, wrap
 from mlarray._convert.cast import Array
+from mlarray._convert.engine import axis_order
 from mlarray._convert.threads import share_out
 from mlarray._core.dtypes import FLOAT32, FLOAT64, DType, choose
 from mlarray._core.layout import Region, Shape, axes_by_stride, slabs
@@ -40,7 +41,10 @@ def expit(x: MLArray, /) -> MLArray:
     """Return the logistic function, ``1 / (1 + exp(-x))``, element by element."""
     x = as_mlarray(x)
     if (fused := x._view.backend.fused("expit")) and x.dtype in (FLOAT32, FLOAT64):
-        return run(wrap, fused, (x,))  # type: ignore[no-any-return]
+        if x.c_contiguous:
+            return run(wrap, fused, (x,))  # type: ignore[no-any-return]
+        if x.f_contiguous:  # the library computes in C order
+            return expit(x.T).T
     return _evaluate(_expit, x, ())
 
 
@@ -158,17 +162,16 @@ def _evaluate(
         values = formula(elementwise, x.astype(working, copy=False), axes)
         return values.astype(dtype, copy=False)  # type: ignore[no-any-return]
     with np.errstate(all="ignore"):
-        if len(tiles) < 2:
-            order = "C" if array.flags.c_contiguous else "K"
-            return wrap(host_view(np.asarray(on_host(array), dtype, order)))  # type: ignore[call-overload]
-        result = allocate(backend, shape or x.shape, dtype, axes_by_stride(x.strides))
+        if len(tiles) < 2 and array.flags.c_contiguous:
+            return wrap(host_view(np.asarray(on_host(array), dtype, "C")))
+        result = allocate(backend, shape or x.shape, dtype, axis_order(array))
 
         def work(regions: Iterator[Region]) -> bool:
             for region in regions:
                 result.array[region] = on_host(array[region])
             return True
 
-        share_out(work, tiles, nbytes)
+        share_out(work, tiles or [(...,)], nbytes)
         return wrap(result)
 
 

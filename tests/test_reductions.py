@@ -316,3 +316,22 @@ def test_nvrtc_compiles_every_term():
     ptx = compile_for_gpu(reduction.source_code(), names)
     assert ptx.count(".entry") == len(names) and ".local" not in ptx
     assert not re.findall(r"cvt\S*ftz\S*f64", ptx)  # subnormal floats would become zero
+
+
+def test_a_small_mean_does_not_overflow_on_its_way(device):
+    assert ml.full(10_000, 1e37, dtype="f4").mean().item() == pytest.approx(1e37, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sum", "max"])
+def test_a_single_value_has_one_axis(device, name):
+    assert getattr(ml.asarray(2.0), name)(axis=0).item() == 2
+
+
+def test_a_reversed_dot_product_is_accurate(device):
+    tenths = np.full(1024, 0.1, "f4")
+    product = ml.vecdot(ml.MLArray(tenths)[::-1], ml.ones(1024, dtype="f4"))
+    assert product.item() == pytest.approx(tenths.sum(dtype="f8"), rel=1e-6)
+
+
+def test_reducing_over_no_axes_keeps_the_layout(device):
+    assert ml.ones((400, 6)).sum(axis=()).order == "C"

@@ -105,3 +105,10 @@ def test_expit_is_one_kernel(stand_in):
     with stand_in.counting() as counts:
         ml.special.expit(x)
     assert counts["launches"] == counts["allocations"] == 1
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("step", [1, 2])
+def test_results_keep_the_layout(device, order, step):
+    x = ml.ones((400, 6), order=order)[::step]
+    assert ml.special.expit(x).order == ml.special.softmax(x, axis=1).order == order

@@ -180,3 +180,9 @@ def test_encode_labels_by_column():
 def test_encode_labels_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         ml.encode_labels(["a", "b"], **options)
+
+
+@pytest.mark.parametrize("repeats", [1, 5000])
+def test_any_true_byte_is_one_class(repeats):
+    codes, classes = ml.encode_labels(np.tile(np.array([0, 1, 2], "u1"), repeats).view(bool))
+    assert (codes[:3].tolist(), classes.tolist()) == ([0, 1, 1], [False, True])

@@ -86,10 +86,15 @@ def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tupl
 
     A missing label raises, or with `allow_missing` has the code -1.
     """
-    is_flat = type(column) is np.ndarray and column.ndim == 1
-    if is_flat and column.dtype.kind in "biu" and (found := _by_table(column)) is not None:
-        return found  # sorted, and integers can be neither missing nor unfit
-    codes, distinct = _in_any_order(column, name)
+    found = _by_library(column)
+    if found is None:
+        values = np.asarray(column)
+        if values.ndim != 1:
+            raise _not_single_values(name)
+        if values.dtype.kind in "biu" and (found := _by_table(values)) is not None:
+            return found  # sorted, and integers can be neither missing nor unfit
+        found = _by_hashing(values, name) if values.dtype.kind in "OT" else _by_value(values)
+    codes, distinct = found
     absent = _absent(distinct)
     if absent.any() or (isinstance(codes, np.ndarray) and codes.min(initial=0) < 0):
         if not allow_missing:
@@ -112,16 +117,13 @@ def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tupl
     return codes.astype(CODE, copy=False), distinct[ranking]
 
 
-def _in_any_order(column: Any, name: str) -> tuple[Codes, Array]:
-    if not isinstance(column, np.ndarray):
-        if (view := numbers_on_device(column)) is not None:
-            return factorize_on_device(view)
-        if (found := library_of(type(column)).factorize(column)) is not None:
-            return found
-    values = np.asarray(column)
-    if values.ndim != 1:
-        raise _not_single_values(name)
-    return _by_hashing(values, name) if values.dtype.kind in "OT" else _by_value(values)
+def _by_library(column: Any) -> tuple[Codes, Array] | None:
+    """Return codes and distinct labels in any order, if the column's device or library can."""
+    if isinstance(column, np.ndarray):
+        return None
+    if (view := numbers_on_device(column)) is not None:
+        return factorize_on_device(view)
+    return library_of(type(column)).factorize(column)
 
 
 def first_row(codes: Codes, chosen: Array, missing: bool = False) -> int:
@@ -159,8 +161,6 @@ def _for_runs(values: Array, work: Callable[[slice], object]) -> None:
 
 
 def _by_value(values: Array) -> tuple[Array, Array]:
-    if values.dtype.kind in "biu" and (found := _by_table(values)) is not None:
-        return found
     if len(values) > 4 * _SAMPLE and (found := _by_search(values)) is not None:
         return found
     distinct, codes = np.unique(values, return_inverse=True)
@@ -171,7 +171,7 @@ def _by_table(labels: Array) -> tuple[Array, Array] | None:
     """Look integers up in a table over their range. None if that is too wide to repay it."""
     if not len(labels):
         return None
-    values = labels.view(np.uint8) if labels.dtype == bool else labels
+    values = labels.astype(np.uint8) if labels.dtype == bool else labels
     low, high = int(np.minimum.reduce(values)), int(np.maximum.reduce(values))
     limit = min(TABLE_LIMIT, 16 * len(values) + _SAMPLE, 1 << (8 * values.itemsize - 1))
     if high - low >= limit:

@@ -238,8 +238,7 @@ def generate(
     **options: Any,
 ) -> MLArray:
     """Call one of the backend's functions that make an array from numbers."""
-    if memory != "device":
-        check_memory(memory)
+    check_memory(memory)
     backend = backend_of(device)
     if dtype is not None:
         options["dtype"] = choose(FLOAT64, dtype, backend.dtypes)

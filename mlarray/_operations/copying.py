@@ -42,9 +42,9 @@ def cast_to(
 ) -> View:
     """Implement `astype`."""
     dtype, array = parse(dtype), view.array
+    _check_casting(array.dtype, dtype, casting)
     if order == "K" and backend is None and dtype == array.dtype and not copy:
         return view
-    _check_casting(array.dtype, dtype, casting)
     source = _real_part(view, dtype)
     wanted = resolve_order(view, order)
     return convert(source, dtype, wanted, backend, copy or source is not view or None, 0)

@@ -27,6 +27,7 @@ _ROUNDED = frozenset({"sum", "mean", "var", "std"})
 _TRUTHS = frozenset({"all", "any", "count_nonzero"})
 _SEARCHES = frozenset({"argmin", "argmax"})
 _ORDERED = _SEARCHES | {"min", "max"}
+_TURNED = frozenset({"sum", "mean", "min", "max", "all", "any"})
 _NARROW: dict[DType, DType] = {
     np.dtype("float16"): FLOAT64,
     FLOAT32: FLOAT64,
@@ -71,7 +72,7 @@ def reduce(
         wide = _NARROW.get(array.dtype) if name in _ROUNDED else None
         if backend.is_host:
             is_tall = array.ndim == 2 and array.shape[1] <= SHORT_ROW and len(array) >= _TALL
-            if is_tall and axis is not None and name not in _SEARCHES:
+            if is_tall and type(axis) is int and name in _TURNED:
                 array = np.asfortranarray(array)  # NumPy takes long to start each short row
             if wide is None:
                 result = _OF_NUMPY[name](array, axis=axis, keepdims=keepdims)
@@ -82,7 +83,8 @@ def reduce(
                     total /= array.size // total.size
                 return wrap(host_view(np.asarray(total, array.dtype)))
         elif name not in _SEARCHES or array.dtype.kind != "f":
-            if axis is None and not keepdims and (wide is None or _sums_as_tree(view, name)):
+            is_whole = (axis is None or (not array.ndim and axis in (0, -1))) and not keepdims
+            if is_whole and (wide is None or (name == "sum" and _sums_as_tree(view))):
                 return _by_library(wrap, name, (x,))
             if wide is None and type(axis) is int and -array.ndim <= axis < array.ndim:
                 return _by_library(wrap, name, (x,), {"axis": axis, "keepdims": keepdims})
@@ -210,20 +212,19 @@ def _dot_is_worth_planning(views: list[View], axis: int) -> bool:
     x, y = (view.array for view in views)
     if not (x.size and y.size):
         return False
-    if x.size <= _SHORT_DOT and y.size <= _SHORT_DOT:
+    if max(x.size, y.size) <= _SHORT_DOT and x.flags.c_contiguous and y.flags.c_contiguous:
         return False
     dtype, backend = np.result_type(x.dtype, y.dtype), views[0].backend
     if dtype.kind == "b" or dtype not in backend.dtypes:
         return False
-    if dtype in _NARROW and x.shape[normalize_axis_index(axis, x.ndim)] > _SHORT_DOT:
+    steps = [each.strides[normalize_axis_index(axis, each.ndim)] for each in (x, y)]
+    # BLAS takes no reversed or broadcast vector, and NumPy's own loop has one accumulator.
+    if dtype in _NARROW and (x.shape[axis] > _SHORT_DOT or min(steps) <= 0):
         return True
     if max(x.size, y.size) <= SMALL:
         return False
     # NumPy hands adjacent elements to BLAS, but casts a whole operand first.
-    suits_blas = all(
-        each.dtype == dtype and each.strides[normalize_axis_index(axis, each.ndim)] == each.itemsize
-        for each in (x, y)
-    )
+    suits_blas = x.dtype == y.dtype and steps == [x.itemsize] * 2
     return not (backend.is_host and suits_blas)
 
 
@@ -253,17 +254,12 @@ def _length(array: Native, axes: Shape) -> int:
     return math.prod([array.shape[axis] for axis in axes])
 
 
-def _sums_as_tree(view: View, name: str) -> bool:
-    """Say whether the library totals the whole of a float32 array accurately enough."""
+def _sums_as_tree(view: View) -> bool:
+    """Say whether the library sums the whole of a float32 array accurately enough."""
     array, backend = view.array, view.backend
-    is_shallow = array.size <= _SHALLOW_TREE or array.flags.c_contiguous  # which goes to CUB
-    return (
-        is_shallow
-        and array.dtype == FLOAT32
-        and name in _TOTALS
-        and not backend.is_host
-        and backend.runs_cuda_source
-    )
+    if backend.is_host or not backend.runs_cuda_source or array.dtype != FLOAT32:
+        return False
+    return bool(array.flags.c_contiguous or array.size <= _SHALLOW_TREE)  # the first goes to CUB
 
 
 def _suits_library(view: View, name: str, axes: Shape, dtype: DType | None) -> bool:
