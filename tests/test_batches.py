@@ -446,3 +446,40 @@ def test_a_forked_child_starts_its_own_loop():
         print(len(list(loop)))
     """
     assert run_python(code).split() == ["True", "6", "5"]
+
+
+def write_parts(path, *parts):
+    for number, columns in enumerate(parts):
+        pq.write_table(pa.table(columns), path / f"{number}.parquet")
+
+
+@pytest.mark.parametrize("opened", [str, ds.dataset, pq.ParquetDataset])
+@pytest.mark.parametrize("first", ["?", "i1", "i8", "f4"])
+def test_a_folder_is_read_in_types_that_hold_every_file(tmp_path, first, opened):
+    write_parts(tmp_path, {"a": np.ones(1, first), "b": [2.0]}, {"b": [3.0], "a": [1000.1]})
+    (batch,) = ml.iter_batches(opened(tmp_path), 2, device="cpu")
+    assert batch.tolist() == [[1, 2], [1000.1, 3]]
+
+
+def test_a_filtered_dataset_rounds_no_file(tmp_path):
+    write_parts(tmp_path, {"a": np.ones(1, "f4")}, {"a": [0.1]})
+    with pytest.raises(ValueError, match="1.parquet needs double for the column 'a'"):
+        ml.iter_batches(ds.dataset(tmp_path).filter(ds.field("a") > 0), 2)
+    wide = ds.dataset(tmp_path, pa.schema({"a": pa.float64()})).filter(ds.field("a") > 0)
+    assert [batch.tolist() for batch in ml.iter_batches(wide, 2, device="cpu")] == [[[1], [0.1]]]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_files_of_a_folder_have_the_same_columns(tmp_path, step):
+    write_parts(tmp_path, *[{"a": [1.0]}, {"a": [2.0], "b": [3.0]}][::step])
+    with pytest.raises(ValueError, match="has the column 'b'"):
+        ml.iter_batches(tmp_path, 2)
+
+
+def test_row_labels_are_checked_across_a_list_of_frames():
+    frame = pd.DataFrame(numbered_table(6))
+    parts = [frame[:4], frame[4:]]
+    with pytest.raises(ValueError, match="same row labels in another order"):
+        ml.iter_batches(parts, 6, y=frame["y"][::-1])
+    ((_, y),) = ml.iter_batches(parts, 6, y=frame["y"])
+    assert y.tolist() == list(range(6))

@@ -18,15 +18,22 @@ import estimators as ours
 import joblib
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    StandardScaler,
+)
 from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -298,6 +305,24 @@ def test_parameters_clones_and_pickles(device):
     restored = pickle.loads(pickle.dumps(model))
     assert restored.device_ == device
     assert_agree(restored, pipeline.fit(X, LABELS))
+
+
+def test_steps_that_stay_on_the_host_get_names_text_and_categories():
+    codes = np.arange(300) % 10
+    frame = pd.DataFrame({"kind": pd.Categorical(codes), "fruit": LABELS, "size": X[:, 0]})
+    target = codes % 2 + CODES
+    encoder = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["fruit"]), remainder="passthrough"
+    ).set_output(transform="pandas")
+    trees = HistGradientBoostingRegressor(max_iter=3, max_depth=2)
+    for estimator, data in [
+        (trees, frame[["kind", "size"]]),
+        (make_pipeline(encoder, trees), frame),
+    ]:
+        expected = clone(estimator).fit(data, target).predict(data)
+        assert_same(OnDevice(estimator, "cpu").fit(data, target).predict(data), expected)
+    text = LABELS[:, None]
+    assert OnDevice(OneHotEncoder(), "cpu").fit_transform(text).shape == (300, 3)
 
 
 def test_a_failed_fit_changes_nothing(device):

@@ -46,7 +46,8 @@ def test_labels_and_a_named_y_dtype_do_not_widen_x():
 @pytest.mark.parametrize(("data", "large"), [(X, 2**24 + 1), (PIXELS, 2**53 + 1)])
 @pytest.mark.parametrize("container", [list, np.array])
 def test_an_inferred_dtype_rounds_no_integer(device, name, data, large, container):
-    with pytest.raises(ValueError, match=f"Input {name} .* row 2 .*would round"):
+    option = "y_dtype" if name == "y" else "dtype"
+    with pytest.raises(ValueError, match=f"Input {name} .* row 2 .*would round.* {option}="):
         ml.validate_data(Model(), data, **{name: container([1, 2, large])})
 
 

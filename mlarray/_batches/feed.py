@@ -11,7 +11,7 @@ import numpy as np
 from mlarray._backends.base import Backend
 from mlarray._batches.blocks import Segment, rows_in_block
 from mlarray._batches.opening import is_on_disk, open_reader
-from mlarray._batches.readers import InMemory, Sliced
+from mlarray._batches.readers import InMemory, Listed, Sliced
 from mlarray._batches.roles import Selection, is_name
 from mlarray._batches.rows import DenseRows, Indices, LabelRows, Rows, SparseRows, Target
 from mlarray._convert.faults import BadValueError
@@ -56,7 +56,8 @@ class Feed:
             name: _Array(name, value) for name, value in extras.items() if not is_name(value)
         }
         if self._arrays:
-            check_row_labels([("the data", data), *extras.items()])
+            labelled = reader.row_labels() if isinstance(reader, Listed) else data
+            check_row_labels([("the data", labelled), *extras.items()])
 
         samples = [self._read(chunk) for chunk in reader.samples]
         self._sample = sample = samples[0]

@@ -23,9 +23,8 @@ _MEMORY_PROTOCOLS = (
 
 def open_reader(data: Any, size: int) -> Reader:
     if isinstance(data, str | os.PathLike):
-        if not os.path.isdir(data):
-            return parquet.ParquetFile.at(os.fspath(data))
-        data = imported("pyarrow.dataset").dataset(data, format="parquet", partitioning="hive")
+        path = os.fspath(data)
+        return parquet.open_folder(path) if os.path.isdir(path) else parquet.ParquetFile.at(path)
     if _is_instance(data, "pyarrow.parquet", "ParquetFile"):
         return parquet.ParquetFile(data)
     if _is_instance(data, "pyarrow.parquet", "ParquetDataset"):

@@ -106,6 +106,13 @@ class Listed(Grouped):
     def read_group(self, number: int, rows: int, names: Sequence[Any] | None) -> Iterable[Any]:
         return [self.samples[number]]
 
+    def row_labels(self) -> object:
+        """Return a frame without columns that has the labels of all the rows, if they have any."""
+        if any(library_of(type(frame)).kind != "pandas" for frame in self.samples):
+            return None
+        first, *others = (frame.index for frame in self.samples)
+        return imported("pandas").DataFrame(index=first.append(others))
+
 
 class Iterated(Reader):
     """Any iterable of frames, record batches or matrices."""
@@ -204,4 +211,7 @@ def _read_already() -> RuntimeError:
 
 
 def _no_rows() -> ValueError:
-    return ValueError("The stream gave no rows. A stream can be read only once: open it again.")
+    return ValueError(
+        "The stream gave no rows: it is empty, or was read already. A stream can be read only "
+        "once, so open it again for another pass."
+    )

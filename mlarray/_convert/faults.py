@@ -24,7 +24,8 @@ _MESSAGES = {
     "overflow": "Input {name}contains a value outside the range of {dtype}{where}. "
     "Ask for a dtype with a wider range, or rescale the values first.",
     "rounded": "Input {name}contains an integer{where} that {dtype} would round. To allow that, "
-    "pass dtype='{dtype}' or cast the data to floats first; otherwise subtract an offset.",
+    "cast the data to floats first, or name that dtype, as in {option}='{dtype}'; otherwise "
+    "subtract an offset.",
     "changed": "Input {name}changed while it was being converted. Convert it again.",
 }
 
@@ -53,8 +54,11 @@ class BadValueError(ValueError):
 
     def _compose(self) -> None:
         name = f"{self.name} " if self.name else ""
-        message = _MESSAGES[self.problem].format(name=name, where=self._where(), dtype=self.dtype)
-        self.args = (message,)
+        option = "y_dtype" if self.name == "y" else "dtype"
+        template = _MESSAGES[self.problem]
+        self.args = (
+            template.format(name=name, where=self._where(), dtype=self.dtype, option=option),
+        )
 
     def _where(self) -> str:
         if not self.position:

@@ -10,6 +10,7 @@ from mlarray._core.dtypes import NotNumericError
 from mlarray._estimator.checking import check_array
 from mlarray._estimator.encoding import encode_labels
 from mlarray._estimator.factorize import one_column
+from mlarray._interop.registry import library_of
 from mlarray._interop.row_labels import check_row_labels
 from mlarray._sparse.matrix import SparseMLArray
 from mlarray.sklearn._steps import reads_any_container
@@ -18,6 +19,13 @@ from mlarray.sklearn._steps import reads_any_container
 def as_taken(array: MLArray | SparseMLArray) -> Any:
     """Return an array as estimators take it: from NumPy or SciPy on the host."""
     return array.to_output() if array.device == "cpu" else array
+
+
+def is_named_frame(X: object) -> bool:
+    """Say whether scikit-learn reads X's names and column types for itself."""
+    library = library_of(type(X))
+    names = library.columns(X) if library.kind in ("pandas", "polars") else None
+    return names is not None and all(isinstance(name, str) for name in names)
 
 
 def matrix_on(backend: Backend, X: object, estimator: object) -> Any:

@@ -28,7 +28,7 @@ from mlarray._interop.registry import library_of
 from mlarray._namespace.creation import asnumpy
 from mlarray._sparse.matrix import is_sparse
 from mlarray.sklearn import _arrays, _inputs
-from mlarray.sklearn._steps import check_runs_on, reads_any_container, running, steps_of
+from mlarray.sklearn._steps import check_runs_on, host_steps, reads_any_container, running, steps_of
 from mlarray.sklearn._workers import chosen_device, device_for_clone
 
 Class = TypeVar("Class", bound=type)
@@ -111,7 +111,9 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
     _classes: Array | None = None
     """A classifier's labels, if it was given their codes."""
     _reads_text = False
-    """Whether X is not numeric, and so goes as it is to a first step that is built on mlarray."""
+    """Whether X is not numeric, and so goes as it is to the first step."""
+    _keeps_frames = False
+    """Whether it can never leave the host and was given a frame, with its names and categories."""
 
     def __init__(self, estimator: Any, device: DeviceLike | None = None) -> None:
         self.estimator = estimator
@@ -232,17 +234,22 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
         backend = self._backend_for_fit(X)
         estimator = clone(self.estimator, safe=False)
         check_runs_on(estimator, backend)
-        for step in steps_of(estimator):  # a frame between steps would be on the host
-            vars(step).pop("_sklearn_output_config", None)
+        stays_on_host = bool(host_steps(estimator))
+        if not stays_on_host:
+            for step in steps_of(estimator):  # a frame between steps would be on the host
+                vars(step).pop("_sklearn_output_config", None)
+        keeps_frames = stays_on_host and _inputs.is_named_frame(X)
         names = library_of(type(X)).columns(X)
         with running(estimator, backend):
             params = _inputs.params_on(backend, X, y, params)
+            data, reads_text = X, False
             try:
-                data, reads_text = _inputs.matrix_on(backend, X, estimator), False
+                if not keeps_frames:
+                    data = _inputs.matrix_on(backend, X, estimator)
             except NotNumericError:
-                if not reads_any_container(estimator):
+                if not (stays_on_host or reads_any_container(estimator)):
                     raise
-                data, reads_text = X, True
+                reads_text = True
             labels = None
             if classes is not None:
                 params["classes"], labels = _inputs.target_on(backend, classes)
@@ -255,7 +262,7 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
                 _inputs.encode_class_weights(estimator, labels)
             result = _invoke(estimator, method, data, target, params)
         features.record_features(self, names, width_of(data, names))
-        self.estimator_, self._reads_text = estimator, reads_text
+        self.estimator_, self._reads_text, self._keeps_frames = estimator, reads_text, keeps_frames
         self._classes = labels if hasattr(estimator, "classes_") else None
         setattr(self, DEVICE, backend.device)
         return result
@@ -266,7 +273,7 @@ class OnDevice(Movable, MetaEstimatorMixin, TransformerMixin, BaseEstimator):  #
         with running(estimator, backend):
             params = _inputs.params_on(backend, X, y, params)
             data = X
-            if not self._reads_text:
+            if not (self._reads_text or (self._keeps_frames and _inputs.is_named_frame(X))):
                 features.check_names(self, X, library_of(type(X)).columns(X))
                 data = _inputs.matrix_on(backend, X, estimator)
                 features.check_width(self, data.shape[1], getattr(self, "n_features_in_", None))

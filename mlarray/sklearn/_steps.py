@@ -61,17 +61,20 @@ def reads_any_container(estimator: object) -> bool:
 
 def check_runs_on(estimator: object, backend: Backend) -> None:
     """Refuse a step that would fail on the device, or would quietly compute on the host."""
-    if backend.is_host:
-        return
-    for step in steps_of(estimator):
-        if not (is_built_on_mlarray(step) or _supports_array_api(step)):
-            raise TypeError(
-                f"{name_of(step)} cannot run on {backend.device}: in scikit-learn "
-                f"{sklearn.__version__} it does not support the Array API with these parameters, "
-                "and it is not built on mlarray. Choose another solver or estimator, keep this "
-                "step outside OnDevice, or pass device='cpu'. An estimator of your own declares "
-                "its support with the array_api_support tag."
-            )
+    if not backend.is_host and (steps := host_steps(estimator)):
+        raise TypeError(
+            f"{name_of(steps[0])} cannot run on {backend.device}: in scikit-learn "
+            f"{sklearn.__version__} it does not support the Array API with these parameters, "
+            "and it is not built on mlarray. Choose another solver or estimator, keep this "
+            "step outside OnDevice, or pass device='cpu'. An estimator of your own declares "
+            "its support with the array_api_support tag."
+        )
+
+
+def host_steps(estimator: object) -> list[object]:
+    """Return the steps that can run only on the host."""
+    steps = steps_of(estimator)
+    return [step for step in steps if not (is_built_on_mlarray(step) or _supports_array_api(step))]
 
 
 def _supports_array_api(step: Any) -> bool:
