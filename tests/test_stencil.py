@@ -157,6 +157,7 @@ def test_mixed_devices(accelerator):
 def test_padded(device, width):
     values = np.arange(6.0 * width, dtype="f4").reshape(2, 3, width)
     x = stencil.padded(values)
-    assert x.ptr % 64 == x.strides[1] % 64 == 0
+    others = [stencil.padded(values) for _ in range(16)]  # one may be aligned by chance
+    assert {each.ptr % 64 for each in others} == {x.strides[1] % 64} == {0}
     assert x.strides[1].bit_count() > 1
     assert_same(x + x[::-1].copy()[::-1], 2 * values)

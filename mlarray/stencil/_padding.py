@@ -1,5 +1,7 @@
 """Layouts whose rows do not compete for the same cache sets."""
 
+import math
+
 from mlarray._array.array import MLArray, wrap
 from mlarray._memory.view import allocate
 from mlarray._namespace.creation import as_mlarray
@@ -18,7 +20,9 @@ def padded(x: object) -> MLArray:
     *outer, width = source.shape
     lines = max(3, -(-width * source.itemsize // _LINE) | 1)
     shape = (*outer, lines * _LINE // source.itemsize)
-    block = wrap(allocate(source._view.backend, shape, source.dtype, range(source.ndim)))
-    result = block[..., :width]
+    size, backend = math.prod(shape), source._view.backend
+    block = allocate(backend, (size + _LINE // source.itemsize,), source.dtype, [0])
+    start = -backend.address(block.array) % _LINE // source.itemsize  # small ones start anywhere
+    result = wrap(block)[start : start + size].reshape(shape)[..., :width]
     result[...] = source
     return result
