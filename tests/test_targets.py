@@ -160,6 +160,19 @@ def test_encode_labels(device, container, low, high, other, copies):
         ml.encode_labels(y, input_name="colour")
 
 
+def test_fractions_are_categories_but_not_a_classifiers_labels():
+    codes, classes = ml.encode_labels([9.5, 8, 9.5])
+    assert (codes.tolist(), classes.tolist()) == ([1, 0, 1], [8, 9.5])
+    assert ml.encode_labels([8.5, 8], classes=[8, 9], unknown=-1)[0].tolist() == [-1, 0]
+    beyond_floats = np.array([2**53 + 1, 0.5, 2**53], object)
+    assert ml.encode_labels(beyond_floats)[0].tolist() == [2, 0, 1]
+    for y in ([1, 0.5, 1], beyond_floats):
+        with pytest.raises(ValueError, match="continuous.* row 1"):
+            ml.validate_data(Model(), X, y, labels=True)
+        with pytest.raises(ValueError, match="continuous.* row 1"):
+            ml.Labels(ml.asarray([0, 1, 0]), np.array([0, 1])).equals(y)
+
+
 def test_encode_labels_by_column():
     codes, classes = ml.encode_labels({"city": ["Oslo", "Lima"], "size": [1, 5]})
     assert codes.tolist() == [[1, 0], [0, 1]]

@@ -117,6 +117,23 @@ def factorize(column: Any, name: str = "y", allow_missing: bool = False) -> tupl
     return codes.astype(CODE, copy=False), distinct[ranking]
 
 
+def discrete(codes: Codes, distinct: Array, name: str = "y") -> tuple[Codes, Array]:
+    """Return factorized labels, unless a fraction shows them to be no classifier's."""
+    if distinct.dtype.kind == "f":
+        fractions = distinct != np.trunc(distinct)
+    elif distinct.dtype == object and families(distinct[:1]) == {"numbers"}:
+        fractions = distinct % 1 != 0
+    else:
+        return codes, distinct
+    if fractions.any():
+        raise ValueError(
+            f"Unknown label type: continuous. {name} has a fraction at row "
+            f"{first_row(codes, fractions)}. Labels are integers or strings; for a continuous "
+            "target, use a regressor."
+        )
+    return codes, distinct
+
+
 def _by_library(column: Any) -> tuple[Codes, Array] | None:
     """Return codes and distinct labels in any order, if the column's device or library can."""
     if isinstance(column, np.ndarray):
@@ -255,20 +272,9 @@ def _checked(distinct: Array, codes: Codes, name: str) -> Array:
         )
     if distinct.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}. Labels are integers or strings.")
-    if distinct.dtype.kind == "f":
-        for problem, bad in (
-            (f"Input {name} contains infinity", np.isinf(distinct)),
-            (
-                f"Unknown label type: continuous. {name} has a fraction",
-                distinct != np.trunc(distinct),
-            ),
-        ):
-            if bad.any():
-                row = first_row(codes, bad)
-                raise ValueError(
-                    f"{problem} at row {row}. Labels are integers or strings; "
-                    "for a continuous target, use a regressor."
-                )
+    if distinct.dtype.kind == "f" and (infinite := np.isinf(distinct)).any():
+        row = first_row(codes, infinite)
+        raise ValueError(f"Input {name} contains infinity at row {row}. Drop such rows.")
     return distinct if distinct.dtype.isnative else distinct.astype(distinct.dtype.newbyteorder())
 
 
@@ -283,8 +289,9 @@ def narrowed(objects: Array) -> Array:
     if all(isinstance(label, numbers.Integral) for label in labels):  # too far apart for one dtype
         return np.array(labels, object)
     floats = np.array(labels, float)
-    exact = floats.tolist() == labels or (floats != np.trunc(floats)).any()
-    return floats if exact else np.array([int(label) for label in labels], object)
+    if floats.tolist() == labels or not np.isfinite(floats).all():
+        return floats
+    return np.array([label if label % 1 else int(label) for label in labels], object)
 
 
 def families(labels: Iterable[object]) -> set[str]:

@@ -10,6 +10,7 @@ from mlarray._convert.cast import Array
 from mlarray._estimator.context import arguments_of, state
 from mlarray._estimator.encoding import is_per_column, places_in
 from mlarray._estimator.factorize import (
+    discrete,
     factorize,
     label_columns,
     narrowed,
@@ -77,9 +78,8 @@ class Labels:
             check_row_labels([("X", argument), ("y", y)])
         columns, _ = label_columns(y)
         known = self.classes if isinstance(self.classes, list) else [self.classes] * len(columns)
-        truth = side_by_side(
-            [places_in(own, *factorize(column), "y", -1) for column, own in zip(columns, known)]
-        )
+        found = (discrete(*factorize(column)) for column in columns)
+        truth = side_by_side([places_in(own, *each, "y", -1) for each, own in zip(found, known)])
         if len(truth) != len(self.codes) or truth.size != self.codes.size:
             raise ValueError(f"y has shape {truth.shape}, but the predictions {self.codes.shape}.")
         if isinstance(truth, MLArray):

@@ -16,7 +16,14 @@ from mlarray._core.rules import EXACT, FINITE, KEEP_INTEGERS, NO_NEGATIVE
 from mlarray._estimator import conventions
 from mlarray._estimator.checking import check_complex, check_rank, dtypes_in
 from mlarray._estimator.encoding import comparable, encode_columns
-from mlarray._estimator.factorize import Codes, factorize, label_columns, one_column, side_by_side
+from mlarray._estimator.factorize import (
+    Codes,
+    discrete,
+    factorize,
+    label_columns,
+    one_column,
+    side_by_side,
+)
 from mlarray._estimator.shapes import check_lengths, home_of, length_of
 from mlarray._interop.ingest import convert_input, read, shape_of
 from mlarray._interop.row_labels import check_row_labels
@@ -122,11 +129,14 @@ def encode_target(y: object, classes: Any, fitted: Any, multi_output: bool) -> t
     known = None if fitted is None else fitted if isinstance(fitted, list) else [fitted]
     if classes is not None and not _are_alike(classes, fitted):
         given = classes if several else [classes]
-        named = [factorize(one_column(one, "classes"))[1] for one in given]
+        named = [discrete(*factorize(one_column(one, "classes")), "classes")[1] for one in given]
         if known is not None and list(map(comparable, named)) != list(map(comparable, known)):
             raise ValueError("classes differs from the fitted classes_. Pass the same, or omit it.")
         known = named
+    is_new = known is None
     codes, known = encode_columns(columns, known)
+    for encoded in zip(codes, known) if is_new else ():
+        discrete(*encoded)
     return side_by_side(codes) if is_matrix else codes[0], known if several else known[0]
 
 
