@@ -95,10 +95,10 @@ _CASES = {
     matrix_transpose ravel rot90 squeeze transpose tril triu unstack linalg.diagonal
     linalg.matrix_transpose ones_like zeros_like""": "f(m); f(v); f(e)",
     "shape ndim size iscomplexobj isrealobj": "f(m)",
-    "result_type": "f(m, n).char",
+    "result_type": "f(m, n).name",
     "common_type": "f(m, n).__name__",
     "can_cast": "f(m, 'f4')",
-    "min_scalar_type": "f(m).char",
+    "min_scalar_type": "f(m).name",
     "may_share_memory shares_memory": "f(m, m[1:]); f(m, n)",
     "array2string array_str array_repr": "f(m)",
     "save": "(f(file, m), file.seek(0), np.load(file).tobytes())",

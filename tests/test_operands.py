@@ -290,10 +290,10 @@ def test_a_child_draws_although_a_parent_thread_was_drawing():
         ml.random.set_random_state(Stuck())
         threading.Thread(target=ml.random.uniform).start()
         drawing.wait()
-        if not os.fork():
+        if not (child := os.fork()):
             signal.alarm(60)
             os._exit(ml.random.uniform(size=3).size)
         forked.set()
-        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert run_python(code) == "3"

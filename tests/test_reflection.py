@@ -16,6 +16,7 @@ from support import assert_same, optional
 import mlarray as ml
 from mlarray.testing import containers
 
+pa = optional("pyarrow")
 pd = optional("pandas")
 pl = optional("polars")
 sp = optional("scipy.sparse")
@@ -414,7 +415,7 @@ def test_validated_data_sets_the_default_device(accelerator):
 def test_an_arrow_stream_is_data(frame):
     class Relation:  # as DuckDB's
         def __arrow_c_stream__(self, requested_schema=None):
-            return pl.from_pandas(frame).__arrow_c_stream__(requested_schema)
+            return pa.table(frame.reset_index(drop=True)).__arrow_c_stream__(requested_schema)
 
     model = Memory().fit(ml.asarray(X))
     assert type(model.transform(Relation())) is np.ndarray

@@ -142,6 +142,10 @@ def test_names_are_forgotten_at_a_new_fit():
 TEXT = ["b", "a", "b"]
 
 
+def in_128_bits(y):
+    return pl.Series(y, dtype=getattr(pl, "Int128", None) or pytest.skip("needs a newer polars"))
+
+
 @pytest.mark.parametrize("copies", [1, 20_000])
 @pytest.mark.parametrize(
     ("labels", "container", "dtype"),
@@ -159,7 +163,7 @@ TEXT = ["b", "a", "b"]
         (TEXT, lambda y: pytest.importorskip("pyarrow.compute").run_end_encode(y), object),
         (["a\0", "a", "a\0"], list, object),
         ([2, 1, 2], lambda y: np.array(y, ">i4"), "i4"),
-        ([2**70, 1, 2**70], lambda y: pl.Series(y, dtype=pl.Int128), object),
+        ([2**70, 1, 2**70], in_128_bits, object),
         ([True, False, True], np.array, bool),
         ([7, -7, 7], lambda y: pd.Series(y, dtype="Int64"), "i8"),
         ([127, -128, 127], lambda y: np.array(y, "i1"), "i1"),
