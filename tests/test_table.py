@@ -13,7 +13,7 @@ from support import ROOT
 from table_cases import CASES, draw_operands, lay_out
 
 import mlarray as ml
-from mlarray._operations.table.rows import TABLE, find
+from mlarray._operations.table.functions import TABLE, find
 
 ERRORS = np.linalg.LinAlgError, IndexError, OverflowError, TypeError, ValueError
 EXAMPLES = settings.default.max_examples

@@ -30,8 +30,8 @@ from mlarray._operations.copying import Casting, borrow, copy_to, store
 from mlarray._operations.dispatch import Operands, Wrap, accumulator, run, same_backend, wrap_result
 from mlarray._operations.index_functions import BY_NUMPY_NAME
 from mlarray._operations.reduce.numpy_functions import NUMPY_REDUCTIONS
+from mlarray._operations.table.functions import OUTER, TABLE, Row, find
 from mlarray._operations.table.lookup import lookup, refusal, takes_out
-from mlarray._operations.table.rows import OUTER, TABLE, Row, find
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlarray._backends.base import Backend, Native
-from mlarray._operations.table.rows import TABLE, Row, find, row_of
+from mlarray._operations.table.functions import TABLE, Row, find, row_of
 from mlarray._operations.table.step import Step
 
 OPERATORS = {
