@@ -120,9 +120,9 @@ def private_copies(step: Step, *arguments: Any, **options: Any) -> Any:
 def first_nan(step: Step, a: Native, axis: int | None = None, **options: Any) -> Native:
     """Of several NaN, dpnp finds any."""
     found = step.call(a, axis=axis, **options)
-    if a.dtype.kind not in "fc":
+    # A wait costs less than two more searches along an axis.
+    if a.dtype.kind not in "fc" or not (missing := step.xp.isnan(a)).any():
         return found
-    missing = step.xp.isnan(a)
     first = missing.argmax(axis=axis, **options)
     return step.xp.where(missing.any(axis=axis, **options), first, found)
 
