@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 import mlarray as ml
 from mlarray._convert import staging
+from mlarray._convert.lanes import lanes_of
 from mlarray._core.device import backend_of
 
 settings.register_profile(
@@ -106,10 +107,15 @@ def stand_in(cuda):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch, device):
+def fresh_lanes():
+    """Start with no pinned lanes and leave none, so that a test may change their size."""
+    lanes_of.cache_clear()
+    yield
+    lanes_of.cache_clear()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch, fresh_lanes):
     """Shrink the lanes' blocks, so that a small array fills each many times."""
-    ml.release_memory(device)
     monkeypatch.setattr(staging, "BLOCK_BYTES", 1024)
     monkeypatch.setattr(staging, "DIRECT_BYTES", 0)
-    yield
-    ml.release_memory(device)

@@ -68,11 +68,10 @@ def test_only_the_narrower_dtype_crosses(wire, source, target):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 40])
-def test_lanes_are_few_and_reused(wire, monkeypatch, accelerator, threads):
+def test_lanes_are_few_and_reused(wire, fresh_lanes, monkeypatch, accelerator, threads):
     monkeypatch.setenv("MLARRAY_NUM_THREADS", str(threads))
     monkeypatch.setattr(staging, "BLOCK_BYTES", 1 << 14)
     monkeypatch.setattr(staging, "DIRECT_BYTES", 1 << 14)
-    ml.release_memory()
     values = np.arange(400_000.0).reshape(-1, 20)
     x = ml.MLArray(values, dtype="f4", order="F")
     sent = len(wire)
@@ -80,9 +79,18 @@ def test_lanes_are_few_and_reused(wire, monkeypatch, accelerator, threads):
     assert_same(back, values.astype("f4"))
     slots = {source for _, source, _ in wire[:sent]} | {target for target, *_ in wire[sent:]}
     assert 2 <= len(slots) <= 2 * min(threads, lanes.MAX_LANES) < sent
-    pinned = weakref.ref(lanes.lanes_of(backend_of(accelerator))._idle[0].slots[0].memory)
+    pool = lanes.lanes_of(backend_of(accelerator))
+    pinned = [weakref.ref(slot.memory) for lane in pool._idle for slot in lane.slots]
     ml.release_memory()
-    assert pinned() is None
+    assert [memory() for memory in pinned] == [None] * len(slots)
+
+
+def test_a_thread_that_found_no_work_does_not_hide_a_pinned_lane(accelerator):
+    pool = lanes.Lanes(backend_of(accelerator))
+    with pool.borrow(None), pool.borrow(None) as busy:
+        pinned = busy.slot(0, 1024)
+    with pool.borrow(None) as lane:
+        assert lane.slots == [pinned]
 
 
 def test_a_large_transfer_makes_no_temporary(accelerator):

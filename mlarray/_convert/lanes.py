@@ -75,7 +75,8 @@ class Lanes:
             finally:
                 for slot in lane.slots:
                     slot.wait()
-                self._idle.append(lane)
+                if lane.slots:  # one that found no work would be lent ahead of those with memory
+                    self._idle.append(lane)
 
     def release(self) -> None:
         """Unpin the lanes that are not in use."""

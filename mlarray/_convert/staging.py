@@ -80,7 +80,7 @@ class _Wire(NamedTuple):
         self, work: Callable[[Lane, Iterator["_Chunk"]], bool], array: Native, lanes: int
     ) -> bool:
         """Share the chunks of a device array among `lanes` threads; say whether all succeeded."""
-        backend, stream = self.backend, self.stream
+        backend, stream, pool = self.backend, self.stream, lanes_of(self.backend)
         size = min(BLOCK_BYTES // self.dtype.itemsize, -(-array.size // lanes))
         regions = list(slabs(array.shape, self.axes, size))
 
@@ -95,11 +95,7 @@ class _Wire(NamedTuple):
                         spare = backend.allocate(size * self.dtype.itemsize, "device")
                     yield _Chunk(region, part, self.landing(part, spare))
 
-            with (
-                backend.activate(),
-                backend.using_stream(stream),
-                lanes_of(backend).borrow(stream) as lane,
-            ):
+            with backend.activate(), backend.using_stream(stream), pool.borrow(stream) as lane:
                 return work(lane, chunks())
 
         return share_out(run, regions, threads=lanes)
