@@ -12,7 +12,6 @@ from mlarray._backends.host import HOST
 
 _PACKAGES = {"cuda": ("cupy", "rmm"), "sycl": ("dpctl", "dpnp")}
 _EXTRAS = {"cuda": "cu12 or cu13", "sycl": "sycl"}
-_MODULES = {"cuda": "cuda.backend", "sycl": "sycl"}
 
 _loaded: dict[tuple[str, int], Backend] = {("cpu", 0): HOST}
 _started: set[str] = set()
@@ -28,7 +27,7 @@ class Probe(NamedTuple):
 
 def _module(kind: str) -> Any:
     """Return the module with `device_count()`, `current_index()` and `create(index)`."""
-    return import_module(f"mlarray._backends.{_MODULES[kind]}")
+    return import_module(f"mlarray._backends.{kind}.backend")
 
 
 @cache

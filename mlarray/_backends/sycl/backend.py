@@ -1,4 +1,4 @@
-"""SYCL devices: dpnp arrays in unified shared memory, on each device's default queue."""
+"""The backend's primitives, in dpctl's and dpnp's calls."""
 
 import os
 import threading

@@ -1,0 +1,1 @@
+"""SYCL devices: dpnp arrays in unified shared memory, on each device's default queue."""
