@@ -199,6 +199,28 @@ def test_uploads_from_short_lived_threads_leak_nothing(sycl):
     assert int(run_python(code, MLARRAY_DEVICE=sycl)) < 250  # 1 KB a thread
 
 
+def test_threads_may_be_the_first_to_use_each_kind_of_operation(sycl):
+    code = """
+        import signal, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, mlarray as ml
+        signal.alarm(120)
+        together = threading.Barrier(4)
+
+        def work(values):
+            together.wait()
+            x = ml.MLArray(values)
+            for operation in (np.copy, np.negative, np.max, np.cumsum, np.sort, np.fft.fft):
+                together.wait()
+                result = operation(x)
+            return result[0].item().real
+
+        with ThreadPoolExecutor(4) as pool:
+            print(*pool.map(work, np.arange(8.0).reshape(4, 2)))
+    """
+    assert run_python(code, MLARRAY_DEVICE=sycl) == "1.0 5.0 9.0 13.0"
+
+
 def test_exit_with_work_pending(accelerator):
     code = """
         import mlarray as ml

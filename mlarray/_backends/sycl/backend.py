@@ -20,6 +20,7 @@ from dpctl.utils import SequentialOrderManager
 from mlarray._backends.base import AsyncBackend, Event, MemoryKind, Native, Stream
 from mlarray._backends.host import HOST
 from mlarray._backends.registry import fork_error
+from mlarray._backends.sycl.extensions import start_extensions
 from mlarray._core.device import Device
 from mlarray._core.dtypes import BYTE, SUPPORTED, DType
 from mlarray._core.layout import Shape, axes_by_stride, extent, slabs
@@ -115,6 +116,7 @@ class SyclBackend(AsyncBackend):
         self._hardware = dpctl.get_devices()[index]
         # dpnp's own queue, so that our results mix with the caller's arrays.
         self.queue = dpnp.get_normalized_queue_device(device=self._hardware)
+        start_extensions(self.queue)
         self.default_stream = self.queue
         self.reads_pageable = self._hardware.is_cpu
         self.placement = {"device": self.queue}
