@@ -476,6 +476,16 @@ def test_the_files_of_a_folder_have_the_same_columns(tmp_path, step):
         ml.iter_batches(tmp_path, 2)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("name", [None, "id"])
+def test_a_stored_row_index_is_no_column_of_a_folder(tmp_path, name, step):
+    indexes = [None, pd.Index([9, 4, 7], name=name)][::step]
+    for number, index in enumerate(indexes):
+        pd.DataFrame({"a": [number] * 3}, index).to_parquet(tmp_path / f"{number}.parquet")
+    (batch,) = ml.iter_batches(tmp_path, 6, device="cpu")
+    assert batch.tolist() == [[0]] * 3 + [[1]] * 3
+
+
 def test_row_labels_are_checked_across_a_list_of_frames():
     frame = pd.DataFrame(numbered_table(6))
     parts = [frame[:4], frame[4:]]

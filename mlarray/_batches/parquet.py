@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mlarray._batches.readers import Chunk, Grouped, Reader, numbered
+from mlarray._interop.frames.arrow import feature_names
 from mlarray._interop.library import imported
 
 _BUFFER_BYTES = 1 << 16  # for each column; with none, Arrow loads a whole row group
-_PANDAS_INDEX = "__index_level_"
 
 
 class ParquetFile(Grouped):
@@ -64,7 +64,7 @@ def open_folder(path: str) -> Reader:
     dataset = imported("pyarrow.dataset").dataset(path, format="parquet", partitioning="hive")
     first: tuple[str, set[str]] | None = None
     for file in dataset.get_fragments():
-        names = {name for name in file.physical_schema.names if not name.startswith(_PANDAS_INDEX)}
+        names = set(feature_names(file.physical_schema))
         first = first or (file.path, names)
         if differing := names ^ first[1]:
             raise ValueError(
