@@ -130,6 +130,15 @@ def test_names_are_kept(named):
         model.predict(named(RECORDS[["b", "a"]].astype([("b", "f8"), ("a", "i4")])))
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_with_reordered_columns_are_not_stacked(library):
+    frame = need(library).DataFrame({"a": [1], "b": [2]})
+    with pytest.raises(ValueError, match="Items 1 and 2 have the same columns in another order"):
+        ml.MLArray([[[0, 0]], frame, frame[["b", "a"]]])
+    renamed = need(library).DataFrame({"c": [3], "a": [4]})
+    assert_same(ml.MLArray([frame, renamed, frame]), [[[1, 2]], [[3, 4]], [[1, 2]]])
+
+
 def test_series_with_reordered_labels_are_refused():
     a = need("pandas").Series([1, 2, 3])
     for data in ({"a": a, "n": [0] * 3, "b": a[::-1]}, [a, a[::-1]], [[0] * 3, a, a[::-1]]):

@@ -26,7 +26,7 @@ from mlarray._interop.exact_numbers import (
     to_inferred,
     to_integers,
 )
-from mlarray._interop.library import Library, read_any
+from mlarray._interop.library import Library, library_of, read_any
 from mlarray._interop.row_labels import check_row_labels
 from mlarray._memory.view import View, host_view
 
@@ -186,6 +186,7 @@ def _unwrap(data: Any, request: Any) -> Any:
     if isinstance(data, list | tuple):
         nested = [(i, item) for i, item in enumerate(data) if type(item) not in (float, int)]
         check_row_labels((f"item {place}", item) for place, item in nested)
+        _check_column_order(nested)
         items = list(data)
         for place, item in nested:
             items[place] = _unwrap(item, request)
@@ -198,6 +199,19 @@ def _unwrap(data: Any, request: Any) -> Any:
         return host_values(data, request)[()]
     except NotNumericError:  # text may be labels; else the caller refuses it, by name
         return _unwrap(np.asanyarray(data), request)
+
+
+def _check_column_order(items: list[tuple[int, Any]]) -> None:
+    """Raise if two of the numbered items are frames with the same columns in another order."""
+    seen: dict[frozenset[object], tuple[int, list[object]]] = {}
+    for place, item in items:
+        if is_array_type(type(item)) and (names := library_of(type(item)).columns(item)):
+            first, expected = seen.setdefault(frozenset(names), (place, list(names)))
+            if list(names) != expected:
+                raise ValueError(
+                    f"Items {first} and {place} have the same columns in another order, but are "
+                    "stacked by position. Select the columns of each in one order."
+                )
 
 
 def is_sequence(data: object) -> bool:
