@@ -200,3 +200,24 @@ def test_encode_labels_refusals(options, message):
 def test_any_true_byte_is_one_class(repeats):
     codes, classes = ml.encode_labels(np.tile(np.array([0, 1, 2], "u1"), repeats).view(bool))
     assert (codes[:3].tolist(), classes.tolist()) == ([0, 1, 1], [False, True])
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_long_columns_are_encoded_alike_among_threads(monkeypatch, library):
+    monkeypatch.setenv("MLARRAY_NUM_THREADS", "3")
+    frame = pytest.importorskip(library).DataFrame
+    expected = np.random.default_rng(0).integers(3, size=(40_000, 4))
+    columns = {name: [name + str(code) for code in own] for name, own in zip("abcd", expected.T)}
+    codes, classes = ml.encode_labels(frame(columns))
+    assert_same(codes, expected.astype("i4"))
+    assert [own.tolist() for own in classes] == [[f"{n}{i}" for i in range(3)] for n in "abcd"]
+    columns["b"][-1] = columns["d"][0] = "new"
+    with pytest.raises(ValueError, match="first is at row 39999"):
+        ml.encode_labels(frame(columns), classes=classes)
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 2, 3], [0, 2, 1, 3], [0, 9, -1, 3]])
+def test_integer_labels_are_their_own_codes_only_where_they_match(classes):
+    for label in [-1, 0, 1, 2, 3, 4, 9, 2**32 + 1]:
+        codes, _ = ml.encode_labels(np.array([label]), classes=np.array(classes), unknown=-5)
+        assert codes.tolist() == [classes.index(label) if label in classes else -5]

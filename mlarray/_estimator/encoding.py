@@ -1,14 +1,16 @@
 """Turning labels into integer codes, against classes that are found or given."""
 
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
+from mlarray._convert.threads import share_out
 from mlarray._core.device import DeviceLike
 from mlarray._estimator.factorize import (
     CODE,
@@ -24,7 +26,11 @@ from mlarray._estimator.factorize import (
 )
 from mlarray._estimator.shapes import home_of
 from mlarray._interop.arrays.objects import is_array_type
+from mlarray._interop.registry import library_of
 
+T = TypeVar("T")
+
+_LONG = 1 << 15  # labels in a column that repay a thread
 _BATCH = 4096  # so few labels are quicker to look up one by one than to factorize
 
 
@@ -110,25 +116,48 @@ def encode_columns(
         raise ValueError(
             f"{name} has {len(columns)} column(s), but there are classes for {len(classes)}."
         )
-    all_codes, all_classes = [], []
-    for place, column in enumerate(columns):
+
+    def encode(place: int) -> tuple[Codes, Array]:
         if classes is not None:
-            codes, distinct = _codes_in(classes[place], column, name, unknown), classes[place]
-        else:
-            codes, distinct = factorize(column, name, allow_missing=unknown is not None)
-            if unknown not in (None, -1):
-                codes[codes < 0] = unknown
-        all_codes.append(codes)
-        all_classes.append(distinct)
-    return all_codes, all_classes
+            return _codes_in(classes[place], columns[place], name, unknown), classes[place]
+        codes, distinct = factorize(columns[place], name, allow_missing=unknown is not None)
+        if unknown not in (None, -1):
+            codes[codes < 0] = unknown
+        return codes, distinct
+
+    early = _in_threads(encode, columns) if len(columns) > 1 else {}
+    pairs = [early.get(place) or encode(place) for place in range(len(columns))]
+    return [codes for codes, _ in pairs], [distinct for _, distinct in pairs]
+
+
+def _in_threads(encode: Callable[[int], T], columns: Sequence[Any]) -> dict[int, T]:
+    """Encode long columns on the host side by side: Arrow and polars hash without the GIL.
+
+    A column that fails is left out, so that the caller meets the first error and not the quickest.
+    """
+    done: dict[int, T] = {}
+
+    def work(places: Iterator[int]) -> bool:
+        with suppress(TypeError, ValueError):
+            done.update((place, encode(place)) for place in places)
+            return True
+        return False
+
+    if len(columns[0]) >= _LONG and not any(
+        isinstance(column, np.ndarray) or not library_of(type(column)).backend_of(column).is_host
+        for column in columns
+    ):
+        share_out(work, range(len(columns)), threads=len(columns))
+    return done
 
 
 def _codes_in(classes: Array, column: Any, name: str, unknown: int | None) -> Codes:
     is_batch = type(column) is np.ndarray and len(column) <= _BATCH
     if is_batch and len(classes) and column.dtype == classes.dtype and column.dtype.kind in "biuf":
-        places: Array = classes.searchsorted(column)
+        are_codes = column.dtype.kind in "iu" and not classes[0] and classes[-1] == len(classes) - 1
+        places: Array = (column if are_codes else classes.searchsorted(column)).astype(CODE)
         if classes.take(places, mode="clip").tobytes() == column.tobytes():
-            return places.astype(CODE)
+            return places
     return places_in(classes, *factorize(column, name, unknown is not None), name, unknown)
 
 

@@ -149,10 +149,10 @@ def first_row(codes: Codes, chosen: Array, missing: bool = False) -> int:
 
 
 def side_by_side(columns: list[Codes]) -> Codes:
-    """Return columns of codes as a matrix, on a device if any of them is."""
+    """Return columns of codes as a matrix in F order, on a device if any of them is."""
     if any(isinstance(column, MLArray) for column in columns):
-        return stack_arrays(columns, axis=1)  # type: ignore[arg-type]
-    return np.column_stack(columns)
+        return stack_arrays(columns).T  # type: ignore[arg-type]
+    return np.array(columns).T
 
 
 def recode(codes: Codes, table: Array) -> Codes:
