@@ -448,6 +448,24 @@ def test_a_forked_child_starts_its_own_loop():
     assert run_python(code).split() == ["True", "6", "5"]
 
 
+def test_only_a_file_that_we_opened_is_read_on_another_thread(tmp_path, monkeypatch):
+    pq.write_table(pa.table({"a": [1.0, 2.0]}), path := tmp_path / "a.parquet")
+    threads, iter_batches = [], pq.ParquetFile.iter_batches
+
+    def read(*arguments):
+        threads.append(threading.current_thread())
+        return iter_batches(*arguments)
+
+    def is_read_here(data, **options):
+        assert len(list(ml.iter_batches(data, 1, **options))) == 2
+        return threads[-1] is threading.current_thread()
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", read)
+    assert not is_read_here(path)
+    assert is_read_here(pq.ParquetFile(path))
+    assert is_read_here(path, y=np.memmap(tmp_path / "y", "i4", "w+", shape=2))
+
+
 def write_parts(path, *parts):
     for number, columns in enumerate(parts):
         pq.write_table(pa.table(columns), path / f"{number}.parquet")

@@ -55,6 +55,8 @@ class Feed:
         self._arrays = {
             name: _Array(name, value) for name, value in extras.items() if not is_name(value)
         }
+        on_disk = any(array.is_on_disk for array in self._arrays.values())
+        self.suits_any_thread = reader.suits_any_thread and not on_disk
         if self._arrays:
             labelled = reader.row_labels() if isinstance(reader, Listed) else data
             check_row_labels([("the data", labelled), *extras.items()])
@@ -147,14 +149,14 @@ class _Array:
     def __init__(self, name: str, data: Any) -> None:
         self._name, self._data = name, data
         disk = Sliced(data) if is_on_disk(data) else None
-        self._is_on_disk = disk is not None
+        self.is_on_disk = disk is not None
         self.sample = _read_rows(name, data if disk is None else disk.samples[0])
         self.length = self.sample.shape[0] if disk is None else disk.length
 
     def rows(self, start: int, stop: int) -> Rows:
         if stop > self.length:
             raise _mismatch(self._name, self.length, "more")
-        if self._is_on_disk:
+        if self.is_on_disk:
             return _read_rows(self._name, self._data[start:stop], None, self.sample)
         return self.sample.window(start, stop)
 

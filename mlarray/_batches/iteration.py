@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from mlarray._array.array import MLArray
 from mlarray._batches import blocks
 from mlarray._batches.feed import Feed
-from mlarray._batches.prefetch import one_ahead
+from mlarray._batches.prefetch import one_ahead, wholly_ahead
 from mlarray._core.device import DeviceLike, backend_of
 from mlarray._core.dtypes import DTypeRequest
 from mlarray._core.layout import ORDERS, Order, check_order
@@ -197,7 +197,8 @@ class Batches(NamedColumns, Generic[T_co]):
     def __iter__(self) -> Iterator[T_co]:
         # A generator for each pass, so that how far one got has no bearing on the next.
         rng = None if self._rng is None else np.random.default_rng(self._rng.integers(2**63))
-        for batches in one_ahead(self._tasks(rng)):
+        ahead = wholly_ahead if self._feed.suits_any_thread else one_ahead
+        for batches in ahead(self._tasks(rng)):
             yield from cast("Iterable[T_co]", batches)
 
     def _tasks(

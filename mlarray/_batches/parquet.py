@@ -24,7 +24,9 @@ class ParquetFile(Grouped):
     @classmethod
     def at(cls, path: str) -> ParquetFile:
         parquet = imported("pyarrow.parquet")
-        return cls(parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False))
+        reader = cls(parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False))
+        reader.suits_any_thread = True
+        return reader
 
     def read_group(self, number: int, rows: int, names: Sequence[Any] | None) -> Iterable[Any]:
         return self._file.iter_batches(rows, [number], names)  # type: ignore[no-any-return]
@@ -32,6 +34,8 @@ class ParquetFile(Grouped):
 
 class ParquetDataset(Grouped):
     """Several files, whose folders' names may be columns too."""
+
+    suits_any_thread = True
 
     def __init__(self, dataset: Any) -> None:
         files = list(dataset.get_fragments())

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
+from itertools import repeat
 from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -39,6 +40,19 @@ def one_ahead(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
             # The garbage collector may close us on the worker, which cannot wait for itself.
             waits = not threading.current_thread().name.startswith(_THREAD_NAME)
             worker.shutdown(waits, cancel_futures=True)
+
+
+def wholly_ahead(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
+    """Like `one_ahead`, but advance `tasks` on the thread as well. No result may be None."""
+
+    def take_and_run() -> T | None:
+        task = next(tasks, None)
+        return None if task is None else task()
+
+    for result in one_ahead(repeat(take_and_run)):
+        if result is None:
+            return
+        yield result
 
 
 def _failing_in_turn(tasks: Iterator[Callable[[], T]]) -> Iterator[Callable[[], T]]:

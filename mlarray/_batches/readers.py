@@ -29,6 +29,8 @@ class Reader(ABC):
     """The number of rows, if it is known."""
     may_have_nulls = False
     """Whether chunks other than the samples may have missing values."""
+    suits_any_thread = False
+    """Whether another thread may read it. The caller's file or stream may be tied to theirs."""
 
     @abstractmethod
     def chunks(
