@@ -11,6 +11,7 @@ from mlarray._estimator.labels import decode_on_device
 CLASSES = [
     np.array([True, False]),
     np.array([0, 3, 9], "i4"),
+    np.array([0, 1, 2], "u8"),
     np.array([-128, 127, 0], "i1"),
     np.array([250, 255], "u1"),
     np.array([2**64 - 1, 2**64 - 5], "u8"),
@@ -107,3 +108,10 @@ def test_integer_labels_take_two_waits(stand_in):
     with stand_in.counting() as counts:
         ml.encode_labels(y)
     assert (counts["waits"], counts["mark"], counts["gather<unsigned>"]) == (2, 1, 1)
+
+
+def test_labels_that_are_codes_take_one_wait(stand_in):
+    y = ml.asarray(drawn([0, 1, 2]))
+    with stand_in.counting() as counts:
+        ml.encode_labels(y, classes=range(5))
+    assert counts["waits"] == 1

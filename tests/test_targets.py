@@ -217,7 +217,13 @@ def test_long_columns_are_encoded_alike_among_threads(monkeypatch, library):
 
 
 @pytest.mark.parametrize("classes", [[0, 1, 2, 3], [0, 2, 1, 3], [0, 9, -1, 3]])
-def test_integer_labels_are_their_own_codes_only_where_they_match(classes):
+def test_integer_labels_are_their_own_codes_only_where_they_match(device, classes):
     for label in [-1, 0, 1, 2, 3, 4, 9, 2**32 + 1]:
-        codes, _ = ml.encode_labels(np.array([label]), classes=np.array(classes), unknown=-5)
+        codes, _ = ml.encode_labels(ml.asarray([label]), classes=np.array(classes), unknown=-5)
         assert codes.tolist() == [classes.index(label) if label in classes else -5]
+
+
+def test_codes_share_no_memory_with_the_labels(device):
+    y = ml.asarray([1, 0], dtype="i4")
+    ml.encode_labels(y, classes=[0, 1])[0][...] = 7
+    assert y.tolist() == [1, 0]

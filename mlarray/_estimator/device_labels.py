@@ -33,6 +33,17 @@ def numbers_on_device(column: Any) -> View | None:
     )
 
 
+def codes_on_device(column: Any, count: int) -> MLArray | None:
+    """Return an int32 copy of integers on a device, if they all lie in ``range(count)``."""
+    labels = numbers_on_device(column)
+    if labels is None or labels.array.dtype.kind not in "iu":
+        return None
+    low, high = value_range(labels)
+    return (
+        wrap(convert(labels, _INT32, "C", copy=True, rules=0)) if 0 <= low <= high < count else None
+    )
+
+
 def factorize_on_device(labels: View) -> tuple[MLArray, Array]:
     """Return codes on the labels' device, and on the host the sorted values that they index."""
     integers = _as_integers(labels)

@@ -12,6 +12,7 @@ from mlarray._array.array import MLArray
 from mlarray._convert.cast import Array
 from mlarray._convert.threads import share_out
 from mlarray._core.device import DeviceLike
+from mlarray._estimator.device_labels import codes_on_device
 from mlarray._estimator.factorize import (
     CODE,
     Codes,
@@ -152,13 +153,20 @@ def _in_threads(encode: Callable[[int], T], columns: Sequence[Any]) -> dict[int,
 
 
 def _codes_in(classes: Array, column: Any, name: str, unknown: int | None) -> Codes:
+    are_codes = _counts_from_zero(classes)
     is_batch = type(column) is np.ndarray and len(column) <= _BATCH
     if is_batch and len(classes) and column.dtype == classes.dtype and column.dtype.kind in "biuf":
-        are_codes = column.dtype.kind in "iu" and not classes[0] and classes[-1] == len(classes) - 1
         places: Array = (column if are_codes else classes.searchsorted(column)).astype(CODE)
         if classes.take(places, mode="clip").tobytes() == column.tobytes():
             return places
+    elif are_codes and (codes := codes_on_device(column, len(classes))) is not None:
+        return codes
     return places_in(classes, *factorize(column, name, unknown is not None), name, unknown)
+
+
+def _counts_from_zero(classes: Array) -> bool:
+    """Say whether the classes are 0, 1, 2 and so on, so that each is its own code."""
+    return classes.dtype.kind in "iu" and not np.count_nonzero(classes != np.arange(len(classes)))
 
 
 def places_in(
