@@ -24,7 +24,7 @@ from mlarray._backends.sycl.extensions import start_extensions
 from mlarray._core.device import Device
 from mlarray._core.dtypes import BYTE, SUPPORTED, DType
 from mlarray._core.layout import Shape, axes_by_stride, extent, slabs
-from mlarray._core.rules import violations
+from mlarray._core.rules import FINITE, violations
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -246,11 +246,15 @@ class SyclBackend(AsyncBackend):
 
     @_from_lasting_thread
     def obeys(self, values: Native, dtype: DType, rules: int) -> bool:
-        return not any(
-            mask.any()
-            for region in slabs(values.shape, axes_by_stride(values.strides), _CHECK_SIZE)
-            for _, mask in violations(dpnp, values[region], dtype, rules)
-        )
+        for region in slabs(values.shape, axes_by_stride(values.strides), _CHECK_SIZE):
+            part, left = values[region], rules
+            if rules & FINITE == FINITE and values.dtype.kind in "fc":  # one pass for two rules
+                if not dpnp.isfinite(part).all():
+                    return False
+                left &= ~FINITE
+            if any(mask.any() for _, mask in violations(dpnp, part, dtype, left)):
+                return False
+        return True
 
     def index_of(self, array: Native) -> int:
         return int(array.sycl_device.get_unpartitioned_parent_device().get_device_id())
