@@ -99,7 +99,9 @@ def epochs(xp, rows):
 def cases(xp, shrink=1):
     for rows in (SMALL, LARGE // shrink):
         yield from fits(xp, rows)
-    yield from epochs(xp, max(LARGE // shrink, 4 * BATCH))
+    # A batch takes dpnp twenty times as long as NumPy.
+    rows = LARGE // 10 if xp.__name__ == "dpnp" else LARGE
+    yield from epochs(xp, max(rows // shrink, 4 * BATCH))
 
 
 def beside(library, device, shrink=1):
