@@ -57,7 +57,7 @@ def lookup(backend: Backend, name: str) -> Callable[..., Any]:
     if name.startswith("__"):
         if backend.is_host:  # NumPy's operators are quicker than its ufuncs
             return getattr(operator, name)  # type: ignore[no-any-return]
-        function = lookup(backend, _plain_name(name))
+        function = lookup(backend, _NUMPY + _plain_name(name))
         return function if name in OPERATORS else partial(_update, function)
     plain = _plain_name(name)
     if backend.is_host:
