@@ -20,6 +20,7 @@ from mlarray._estimator.factorize import (
     families,
     family,
     first_row,
+    is_text,
     label_columns,
     one_column,
     recode,
@@ -88,8 +89,9 @@ def encode_labels(
 
 def _distinct(classes: Any) -> Array:
     """Return `classes` in their own order and dtype."""
-    is_integer = type(classes) is np.ndarray and classes.ndim == 1 and classes.dtype.kind in "iu"
-    if is_integer and classes.dtype.isnative and (classes[1:] > classes[:-1]).all():
+    is_flat = type(classes) is np.ndarray and classes.ndim == 1 and classes.dtype.isnative
+    is_plain = is_flat and (classes.dtype.kind in "iu" or is_text(classes))
+    if is_plain and (classes[1:] > classes[:-1]).all():
         return np.array(classes)
     codes, distinct = factorize(one_column(classes, "classes"), "classes")
     if len(distinct) < len(codes):

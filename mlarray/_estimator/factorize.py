@@ -259,12 +259,21 @@ class _Numbering(dict[Any, int]):
 def _absent(distinct: Array) -> Array:
     if distinct.dtype != object:
         return np.asarray(distinct != distinct)
+    if is_text(distinct):
+        return np.zeros(len(distinct), bool)
     gaps = gap_types()
     return np.array([type(label) in gaps or label != label for label in distinct], bool)
 
 
+def is_text(labels: Array) -> bool:
+    """Say whether flat `labels` are all Python's plain strings, which need no further check."""
+    return labels.dtype == object and set(map(type, labels.tolist())) == {str}
+
+
 def _checked(distinct: Array, codes: Codes, name: str) -> Array:
     """Refuse what cannot be classes, and give Python numbers a numeric dtype."""
+    if is_text(distinct):
+        return distinct
     distinct = narrowed(distinct)
     if distinct.dtype == object and len(kinds := families(distinct)) > 1:
         raise ValueError(
