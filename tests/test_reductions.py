@@ -187,6 +187,18 @@ def test_float32_keeps_its_accuracy(device, rows, layout):
                 np.testing.assert_allclose(function(x, axis=axis), expected, 1e-6, strict=True)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("spread", [1, 0.011, 0.009, 1e-4, 1e-6, 1e-7, 0])
+def test_a_variance_is_accurate_however_small_beside_the_mean(spread, order):
+    """Two values in turn make the rounding errors of a sum of squares add up, and not cancel."""
+    rng, rows = np.random.default_rng(0), 300_000
+    noise = np.stack([rng.normal(size=rows), np.resize([-1.0, 1.0], rows)], axis=1)
+    values = np.c_[1234.567 * (1 + spread * noise), noise].astype("f4", order)
+    x, wide = ml.MLArray(values, device="cpu"), values.astype("f8", "F")
+    np.testing.assert_allclose(np.asarray(x.var(0, ddof=1)), wide.var(0, ddof=1), rtol=2e-7)
+    np.testing.assert_allclose(np.asarray(x.std(0, dtype="f8")), wide.std(0), rtol=1e-12)
+
+
 @pytest.mark.parametrize("length", [1000, 70_000])
 @pytest.mark.parametrize(("dtype", "value"), [("f2", 100), ("f4", 3e38)])
 def test_a_mean_does_not_overflow_on_the_way(device, dtype, value, length):

@@ -125,7 +125,7 @@ def _by_tiles(backend: Backend, fold: Fold, axes: Shape, out: Native, views: lis
             parts = [view[region] for view in views]
             if turns:
                 parts = list(map(np.asfortranarray, parts))
-            total = _fold_tile(backend, fold, axes, parts)
+            total = fold_tile(backend, fold, axes, parts)
             totals[place] = finished(backend, fold, total) if is_final else total
         return True
 
@@ -134,7 +134,8 @@ def _by_tiles(backend: Backend, fold: Fold, axes: Shape, out: Native, views: lis
         _by_tiles(backend, fold._replace(term="value", skips_nan=False), axes, out, [totals])
 
 
-def _fold_tile(backend: Backend, fold: Fold, axes: Shape, parts: list[Native]) -> Native:
+def fold_tile(backend: Backend, fold: Fold, axes: Shape, parts: list[Native]) -> Native:
+    """Return the unfinished totals of operands whose axes are in memory order."""
     x = parts[0]
     axis = max(axes, key=x.shape.__getitem__)
     is_float32_sum = fold.combine == "add" and x.dtype == fold.result == FLOAT32

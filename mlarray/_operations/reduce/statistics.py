@@ -18,6 +18,8 @@ from mlarray._core.layout import Region, Shape, axes_by_stride, dense_strides
 from mlarray._operations.reduce import tiling
 from mlarray._operations.reduce.extremes import INDEX, position
 from mlarray._operations.reduce.folding import SMALL, run_fold
+from mlarray._operations.reduce.moments import means_and_deviations
+from mlarray._operations.reduce.terms import finished
 from mlarray._operations.table.lookup import lookup
 
 _BOOL = np.dtype(bool)
@@ -158,20 +160,31 @@ class Statistics(NamedTuple):
             return (totals / counts).astype(result, copy=False)
 
     def _spread(self, degree: int) -> Native:
-        """Return the `degree`-th root of the variance. Two passes keep it exact at any mean."""
+        """Return the `degree`-th root of the variance. A second pass keeps it exact at any mean."""
         backend, counts = self.backend, self._counts()
         wide, result = widest(backend, "f"), self._real_dtype()
-        means = self._mean(widest(backend, inexact(backend, self.x.dtype).kind), counts)
+        means, deviations = self._first_pass(counts)
         freedom = counts - self.correction
         if (backend.is_host or not self.skips_nan) and np.count_nonzero(freedom <= 0):
             _warn("Degrees of freedom <= 0 for slice")
         if not self.skips_nan:
             fold = Fold("add", "deviation", wide, result, False, max(freedom, 0), degree)
-            return self._fold(fold, means)
+            if deviations is None:
+                return self._fold(fold, means)
+            return finished(backend, fold, deviations)
         xp = backend.library
         squares = self._fold(Fold("add", "deviation", wide, wide, skips_nan=True), means)
         variances = squares / lookup(backend, "where")(freedom > 0, freedom, math.nan)
         return (xp.sqrt(variances) if degree == 2 else variances).astype(result, copy=False)
+
+    def _first_pass(self, counts: Native) -> tuple[Native, Native | None]:
+        """Return the means, and the sums of squared deviations if the same pass can give them."""
+        backend, x = self.backend, self.x
+        is_long = x.size > SMALL and self._length() > tiling.LEAST_DEPTH
+        is_narrow = x.dtype.kind == "f" and max(x.itemsize, self._real_dtype().itemsize) <= 4
+        if backend.is_host and is_long and is_narrow and not self.skips_nan:
+            return means_and_deviations(x, self.axes, counts)
+        return self._mean(widest(backend, inexact(backend, x.dtype).kind), counts), None
 
     def _extreme(self, combine: Combine) -> Native:
         result = self._fold(Fold(combine, "value", self.x.dtype, self.x.dtype))
