@@ -26,7 +26,7 @@ def terms_of(backend: Backend, fold: Fold, x: Native, y: Native = None) -> Nativ
         case "product":
             terms = xp.multiply(x.conj() if x.dtype.kind == "c" else x, y, dtype=wide)
         case "deviation":
-            terms = _magnitudes(backend, _difference(backend, x, y), 2)
+            terms = _magnitudes(backend, _difference(x, y), 2)
         case _:
             terms = _magnitudes(backend, x.astype(np.result_type(x.dtype, wide)), fold.degree)
     return (
@@ -36,11 +36,11 @@ def terms_of(backend: Backend, fold: Fold, x: Native, y: Native = None) -> Nativ
     )
 
 
-def _difference(backend: Backend, x: Native, y: Native) -> Native:
+def _difference(x: Native, y: Native) -> Native:
     """Return ``x - y`` in the dtype of `y`, which broadcasts to `x`."""
-    if not backend.is_host or x.dtype == y.dtype:
-        return backend.library.subtract(x, y, dtype=y.dtype)
-    wide = x.astype(y.dtype)  # quicker than the ufunc's own buffered cast
+    if x.dtype == y.dtype:
+        return x - y
+    wide = x.astype(y.dtype)  # NumPy's own cast is slower, and dpnp's makes a second temporary
     wide -= y
     return wide
 
