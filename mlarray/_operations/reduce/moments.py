@@ -40,6 +40,7 @@ def _sums_and_squares(x: Native, axes: Shape) -> list[Native]:
             wide = x[region].astype(FLOAT64, "C")
             sums[place] = fold_tile(HOST, _SUM, axes, [wide])
             squares[place] = fold_tile(HOST, _SUM, axes, [np.square(wide, out=wide)])
+            del wide  # or it would stay beside the next
         return True
 
     tiling.share(HOST, work, tiles, x.nbytes)
