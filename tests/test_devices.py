@@ -181,22 +181,35 @@ def test_a_forked_child_gets_a_clear_error(accelerator):
     assert run_python(code, MLARRAY_DEVICE=accelerator).split() == ["True"] * 4 + ["3.0", "0"]
 
 
-def test_uploads_from_short_lived_threads_leak_nothing(sycl):
-    code = """
-        import threading
+@pytest.mark.parametrize("work", ["upload_in_a_short_lived_thread", "add_and_download"])
+def test_repeated_work_leaks_nothing_on_sycl(sycl, work):
+    """This counts malloc's bytes in use, as resident pages come and go by whole buffers."""
+    code = f"""
+        import ctypes, threading
         import numpy as np, mlarray as ml
 
-        def pages_after_uploads():
-            for _ in range(1000):
-                thread = threading.Thread(target=lambda: ml.MLArray(np.ones((200, 200)), order="F"))
-                thread.start()
-                thread.join()
-            return int(open("/proc/self/statm").read().split()[1])
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
 
-        before = pages_after_uploads()
-        print(pages_after_uploads() - before)
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+        host = np.ones((200, 200))
+        x = ml.MLArray(host)
+
+        def upload_in_a_short_lived_thread():
+            thread = threading.Thread(target=lambda: ml.MLArray(host, order="F"))
+            thread.start()
+            thread.join()
+
+        def add_and_download():
+            (x + x).to_output("numpy")
+
+        def least_bytes_in_use():
+            return min({work}() or mallinfo().counts[7] for _ in range(1000))
+
+        print(np.median(np.diff([least_bytes_in_use() for _ in range(6)])) / 1000)
     """
-    assert int(run_python(code, MLARRAY_DEVICE=sycl)) < 250  # 1 KB a thread
+    assert float(run_python(code, MLARRAY_DEVICE=sycl)) < 150  # bytes a call
 
 
 def test_threads_may_be_the_first_to_use_each_kind_of_operation(sycl):

@@ -37,6 +37,7 @@ _USM_TYPES = {
 }
 _KINDS: dict[str, MemoryKind] = {"device": "device", "shared": "shared", "host": "pinned"}
 _CHECK_SIZE = 1 << 24  # elements checked at once, which bounds the masks
+_MOST_UNSWEPT = 256  # operations whose records the runtime may keep, at about 1 KB each
 
 
 def device_count() -> int:
@@ -118,6 +119,7 @@ class SyclBackend(AsyncBackend):
         self.queue = dpnp.get_normalized_queue_device(device=self._hardware)
         start_extensions(self.queue)
         self.default_stream = self.queue
+        self._unswept = 0
         self.reads_pageable = self._hardware.is_cpu
         self.placement = {"device": self.queue}
         absent = "" if self._hardware.has_aspect_fp16 else "e"
@@ -135,9 +137,11 @@ class SyclBackend(AsyncBackend):
     def enter(self) -> tuple[Stream, Any]:
         if self.forked:
             raise fork_error("sycl")
+        self._unswept += 1
         return self.queue, None
 
     def synchronize(self) -> None:
+        self._unswept = 0
         self.queue.wait()
 
     def allocate(self, nbytes: int, memory: MemoryKind) -> Native:
@@ -213,6 +217,9 @@ class SyclBackend(AsyncBackend):
     def finish(self, event: Event) -> None:
         for part in event:
             part.wait()
+        # The runtime keeps a record of each host task until the whole queue is waited for.
+        if self._unswept > _MOST_UNSWEPT:
+            self.synchronize()
 
     def is_idle(self, stream: Stream) -> bool:
         complete = dpctl.event_status_type.complete
