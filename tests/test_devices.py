@@ -209,7 +209,8 @@ def test_repeated_work_leaks_nothing_on_sycl(sycl, work):
 
         print(np.median(np.diff([least_bytes_in_use() for _ in range(6)])) / 1000)
     """
-    assert float(run_python(code, MLARRAY_DEVICE=sycl)) < 150  # bytes a call
+    # The runtime itself loses some 60 bytes a call. The least of the leaks in question is 330.
+    assert float(run_python(code, MLARRAY_DEVICE=sycl)) < 200
 
 
 def test_threads_may_be_the_first_to_use_each_kind_of_operation(sycl):
