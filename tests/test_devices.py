@@ -189,7 +189,8 @@ def test_repeated_work_leaks_nothing_on_sycl(sycl, work):
         import numpy as np, mlarray as ml
 
         class Heap(ctypes.Structure):
-            _fields_ = [("counts", ctypes.c_size_t * 10)]
+            size = ctypes.c_size_t
+            _fields_ = [("before", size * 7), ("in_use", size), ("after", size * 2)]
 
         mallinfo = ctypes.CDLL(None).mallinfo2
         mallinfo.restype = Heap
@@ -204,10 +205,12 @@ def test_repeated_work_leaks_nothing_on_sycl(sycl, work):
         def add_and_download():
             (x + x).to_output("numpy")
 
-        def least_bytes_in_use():
-            return min({work}() or mallinfo().counts[7] for _ in range(1000))
+        def bytes_after_work():
+            {work}()
+            return mallinfo().in_use
 
-        print(np.median(np.diff([least_bytes_in_use() for _ in range(6)])) / 1000)
+        lows = [min(bytes_after_work() for _ in range(1000)) for _ in range(6)]
+        print(np.median(np.diff(lows)) / 1000)
     """
     # The runtime itself loses some 60 bytes a call. The least of the leaks in question is 330.
     assert float(run_python(code, MLARRAY_DEVICE=sycl)) < 200
